@@ -1,0 +1,1 @@
+"""Bayesian neural ODEs for epidemic forecasting, in Python on Stan."""

@@ -1,0 +1,1 @@
+"""Files to tidy frames, and their calendars."""

@@ -1,0 +1,109 @@
+"""stanli: Stan's NUTS, density and generated quantities, with no compiler."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import stanli
+from stanio import parse_header
+
+from bnode_stan.arrays import Floats
+from bnode_stan.engines.seam import SAMPLER_STATISTICS, Block, BlockDraws, StanProgram
+
+_lowered = lru_cache(maxsize=16)(stanli.stan_to_mir)
+
+
+class InProcess:
+    """A program bound to its data. It holds raw pointers: one for each thread, never copied or pickled."""
+
+    def __init__(self, program: StanProgram) -> None:
+        self.program = program
+
+    def __reduce__(self) -> tuple[type["InProcess"], tuple[StanProgram]]:
+        return InProcess, (self.program,)
+
+    @cached_property
+    def _model(self) -> Any:
+        return stanli.Model(mir=_lowered(self.program.code), data=dict(self.program.data))
+
+    @cached_property
+    def _bridge(self) -> Any:
+        return stanli.bridgestan_model(mir=_lowered(self.program.code), data=dict(self.program.data))
+
+    @property
+    def size(self) -> int:
+        """The number of unconstrained parameters."""
+        return int(self._model.n_unconstrained)
+
+    def log_density_gradient(self, position: Floats) -> tuple[float, Floats]:
+        """With the Jacobian. A failed solve, a rejection or a NaN gives -inf and a zero gradient."""
+        try:
+            value, gradient = self._model.log_prob_grad(position)
+        except RuntimeError:
+            return -math.inf, np.zeros(self.size)
+        if math.isfinite(value) and np.isfinite(gradient).all():
+            return value, gradient
+        return -math.inf, np.zeros(self.size)
+
+    def log_density(self, position: Floats) -> float:
+        """The same value without the gradient, at under half the cost."""
+        try:
+            value: float = self._bridge.log_density(position)
+        except RuntimeError:
+            return -math.inf
+        return value if math.isfinite(value) else -math.inf
+
+    def unconstrain(self, values: Mapping[str, Any]) -> Floats:
+        return np.asarray(self._model.unconstrain(dict(values)))
+
+    def constrain(self, positions: Floats) -> dict[str, Floats]:
+        """The parameters at each of the (..., size) positions."""
+        return self._write(positions, include_tp=False)
+
+    def generate(self, positions: Floats, seed: int) -> dict[str, Floats]:
+        """Parameters, transformed parameters and generated quantities. A failed draw raises RuntimeError."""
+        return self._write(positions, include_tp=True, include_gq=True, rng=self._bridge.new_rng(seed))
+
+    def _write(self, positions: Floats, rng: Any = None, **blocks: bool) -> dict[str, Floats]:
+        names = self._bridge.param_names(**blocks)
+        flat = np.ascontiguousarray(positions).reshape(math.prod(positions.shape[:-1]), positions.shape[-1])
+        rows = np.empty((len(flat), len(names)))
+        for position, row in zip(flat, rows, strict=True):
+            self._bridge.param_constrain(position, out=row, rng=rng, **blocks)
+        rows = rows.reshape(*positions.shape[:-1], len(names))
+        variables = parse_header(",".join(names)) if names else {}
+        return {name: variable.extract_reshape(rows) for name, variable in variables.items()}
+
+    def nuts(self, block: Block) -> BlockDraws:
+        fit = self._model.sample(
+            chains=1,
+            seed=block.seed,
+            inits=block.start,
+            warmup=block.warmup,
+            adapt_engaged=block.warmup > 0,
+            samples=block.draws,
+            metric=block.metric,
+            inv_metric=block.inverse_metric,
+            step_size=block.step_size,
+            delta=block.target_acceptance,
+            max_depth=block.max_depth,
+            refresh=0,
+        )
+        statistics = {name: fit[column] for column, name in SAMPLER_STATISTICS.items()}
+        return BlockDraws(self.positions({name: fit[name] for name in fit.variables}), statistics)
+
+    def positions(self, draws: Mapping[str, Floats]) -> Floats:
+        """Unconstrain draws of the parameters. Stan's output leaves out those of length zero."""
+        count = len(next(iter(draws.values())))
+        return np.array(
+            [
+                self.unconstrain({name: draws[name][i] if name in draws else [] for name in self._declared})
+                for i in range(count)
+            ]
+        )
+
+    @cached_property
+    def _declared(self) -> list[str]:
+        return self.program.parameter_names()
