@@ -1,0 +1,137 @@
+"""Stochastic gradient Langevin dynamics (Welling and Teh), preconditioned."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from bnode_stan.arrays import Floats, Integers
+from bnode_stan.samplers.chains import Chains
+from bnode_stan.samplers.draws import Draws
+from bnode_stan.samplers.kernels import HamiltonianKernel
+from bnode_stan.samplers.paths import Mask, PowerPath
+from bnode_stan.samplers.run import Arrays
+from bnode_stan.samplers.settings import Hamiltonian, Langevin
+from bnode_stan.samplers.target import Target
+from bnode_stan.samplers.workers import Workers
+
+# A step ε inflates a variance by ελ/4 for a curvature λ, and by εv/4 for a gradient noise v.
+_SHARE_OF_LEAPFROG = 0.1  # of the squared leapfrog step h², where stability holds h²λ under 4
+_NOISE_ALLOWANCE = 0.2
+_LONGEST_DRIFT = 5.0  # in lengths of the injected noise; a stable chain stays under 1
+
+
+class LangevinChains:
+    """θ ← θ + (ε/2) M ∇log p + √(εM) z. The preconditioner M is fixed after warm-up, so needs no correction.
+
+    A chain whose proposal fails stays put and halves its step, which then recovers. A step that would
+    throw the chain far away is shortened, and marked as diverging.
+    """
+
+    default_thin = 10
+
+    def __init__(
+        self,
+        target: Target,
+        settings: Langevin,
+        workers: Workers,
+        starts: Floats,
+        inverse_metric: Floats | None,
+    ) -> None:
+        self._settings, self._workers = settings, workers
+        self._batches = target.batches if settings.minibatches and target.batches else [target]
+        self._piloted = settings.precondition or settings.step_size is None
+        pilot = HamiltonianKernel(Hamiltonian(max_steps=16, adapt_metric=settings.precondition), target.size)
+        metric = inverse_metric if settings.precondition else np.ones(target.size)
+        self._chains = Chains(PowerPath(target, workers), pilot, np.ones(1), starts, metric)
+        self.default_warmup = pilot.default_warmup if self._piloted else 2000
+        self._iterations = 0
+        self._back_off = np.ones(len(starts))
+
+    def begin(self, rng: Generator) -> None:
+        self._chains.begin(rng)
+
+    def warm(self, rng: Generator, iteration: int, total: int) -> None:
+        if self._piloted:
+            self._chains.warm(rng, iteration, total)
+        else:
+            self._chains.warmup_counts += self._step(rng)[1].sum(), len(self._back_off)
+
+    def draw(self, rng: Generator, thin: int) -> Arrays:
+        steps, failures, shortened = np.array([self._step(rng) for _ in range(thin)]).sum(axis=0)
+        points = self._chains.points
+        return {
+            "positions": points.positions[0].copy(),
+            "lp": points.log_density[0].copy(),
+            "counts": np.column_stack([failures, np.full_like(failures, thin)]),
+            "step_size": steps / thin,
+            "diverging": shortened > 0,
+        }
+
+    def _step(self, rng: Generator) -> tuple[Floats, Mask, Mask]:
+        """Each chain's step size, whether it failed, and whether it was shortened."""
+        settings, points, scales = self._settings, self._chains.points, self._chains.scales
+        if self._iterations == 0:
+            scales.steps = np.array(
+                [settings.step_size or self._safe_step() * settings.offset**settings.decay]
+            )
+        planned = scales.steps[0] * (settings.offset + self._iterations) ** -settings.decay * self._back_off
+        self._iterations += 1
+
+        forces = scales.whiten(points.gradients)[0]
+        longest = (2 * _LONGEST_DRIFT) ** 2 * points.size / (np.vecdot(forces, forces) + 1e-100)
+        steps = np.minimum(planned, longest)
+        move = 0.5 * steps[:, None] * forces + np.sqrt(steps)[:, None] * rng.standard_normal(forces.shape)
+        proposed = points.positions[0] + scales.colour(move[None])[0]
+
+        batches = [self._batches[index] for index in rng.integers(len(self._batches), size=len(steps))]
+        values, gradients = map(
+            np.array, zip(*self._workers.map(_gradient, batches, list(proposed)), strict=True)
+        )
+        sound = values > -np.inf
+        np.copyto(points.positions[0], proposed, where=sound[:, None])
+        np.copyto(points.gradients[0], gradients, where=sound[:, None])
+        np.copyto(points.log_density[0], values, where=sound)
+        self._back_off = (self._back_off * np.where(sound, 1.2, 0.5)).clip(1e-12, 1)
+        return steps, ~sound, longest < planned
+
+    def _safe_step(self) -> float:
+        """Small beside the curvature that the pilot met, and beside the noise of the minibatches."""
+        points, scales = self._chains.points, self._chains.scales
+        step = _SHARE_OF_LEAPFROG * float(scales.steps[0]) ** 2
+        count = len(self._batches)
+        if count == 1:
+            return step
+        noise = 1e-100
+        for position in points.positions[0].copy():
+            results = self._workers.map(_gradient, self._batches, [position] * count)
+            forces = scales.whiten(np.array([[gradient for _, gradient in results]]))[0]
+            noise += float(np.linalg.norm(forces - forces.mean(axis=0), ord=2)) ** 2 / count
+        return min(step, _NOISE_ALLOWANCE * len(self._back_off) / noise)
+
+    def state(self) -> Arrays:
+        return self._chains.state() | {"iterations": np.array(self._iterations), "back_off": self._back_off}
+
+    def restore(self, state: Arrays) -> None:
+        self._chains.restore(state)
+        self._iterations, self._back_off = int(state["iterations"]), state["back_off"]
+
+    def summarise(self, records: Arrays) -> Draws:
+        """Draws are resampled in order, in proportion to their steps, so that each weighs the same."""
+        chosen = np.array([_resampled(steps) for steps in records["step_size"]])
+        rows = np.arange(len(chosen))[:, None]
+        weighed = records | {name: records[name][rows, chosen] for name in ("positions", "lp", "step_size")}
+        draws = self._chains.draws(weighed, {name: weighed[name] for name in ("step_size", "diverging")})
+        share = records["diverging"].mean()
+        problem = f"The step was unstable in {share:.0%} of the draws. Lower step_size, or leave it out."
+        return replace(draws, approximate=True, problems=(problem,) if share > 0.01 else ())
+
+
+def _gradient(batch: Target, position: Floats) -> tuple[float, Floats]:
+    return batch.log_density_gradient(position)
+
+
+def _resampled(weights: Floats) -> Integers:
+    ends = weights.cumsum()
+    marks: Floats = (np.arange(len(ends)) + 0.5) * ends[-1] / len(ends)
+    return np.searchsorted(ends, marks)
