@@ -1,0 +1,234 @@
+"""Which columns tell the time, and the time of each row."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bnode_stan.data.cells import as_text, is_text
+from bnode_stan.data.dates import Calendar, formatted, read_dates
+from bnode_stan.data.frame import TIME, since
+from bnode_stan.data.names import calendar_part, is_unnamed, plain, words
+from bnode_stan.data.numbers import NumberReader, holds_numbers, read_cell
+from bnode_stan.data.stamps import MONTHS, read_stamp
+from bnode_stan.data.wording import listed, quoted
+from bnode_stan.errors import InputError
+
+_YEAR = r"(?:1[5-9]|2[01])\d\d"
+_COMPACT_DATE = rf"({_YEAR})(0[1-9]|1[0-2])([0-3]\d)"
+_COMPACT_PERIOD = rf"({_YEAR})\.?([0-5]\d)"
+_COUNTER = r"(?i)^(?:day|week|wk|month|year|[wdt])[ _]?(\d+)$"
+_SERIAL_ORIGIN = pd.Timestamp("1899-12-30")
+_COMBINATIONS = (("year", "month", "day"), ("year", "week"), ("year", "month"), ("year", "quarter"))
+
+
+def time_candidates(body: pd.DataFrame, calendar: Calendar) -> list[list[str]]:
+    """Each way in which the table could tell the time, of the best kind that it has."""
+    companions = {since(name) for name in body.columns}
+    names = [name for name in body.columns if name not in companions]
+    if TIME in names and not is_text(body[TIME]):
+        return [[TIME]]
+    kinds = {name: _kind(body[name], calendar) for name in names}
+    if dates := [name for name in names if kinds[name] == "date"]:
+        clocks = [name for name in names if calendar_part(name) == "time" and _is_clock(body[name])]
+        # A date that never changes tells when the table was made.
+        if any(_varies(body[name]) for name in dates) or clocks or not _others(body, names, kinds):
+            return [[name, *clocks[:1]] for name in dates]
+    return _others(body, names, kinds)
+
+
+def choose_time(body: pd.DataFrame, calendar: Calendar, numbers: NumberReader) -> list[str]:
+    candidates = time_candidates(body, calendar)
+    if not candidates:
+        raise InputError(
+            f"no column holds dates or is named as time. The columns are {listed(body.columns, 20)}. "
+            "Name one with --time, and add --date-format if its dates are unusual."
+        )
+    if len(candidates) > 1:
+        candidates = [names for names in candidates if _varies(body[names[0]])] or candidates
+    if len(candidates) == 1:
+        return candidates[0]
+    for bare in (TIME, "date", "t"):
+        if found := [names for names in candidates if plain(names[0]) == bare]:
+            return found[0]
+    times = pd.DataFrame(
+        {i: read_times(body, names, calendar, numbers)[0] for i, names in enumerate(candidates)}
+    )
+    times = times.dropna()
+    if len(times) > 1 and all(dtype.kind == "M" for dtype in times.dtypes):
+        # The first and last days of the same periods: a period is dated by its last day.
+        days = times.sub(times[0], axis=0) / pd.Timedelta(days=1)
+        if ((days.max() - days.min() == 0) & (days.abs().max() <= 7)).all():
+            return candidates[int(days.max().argmax())]
+    raise InputError(
+        f"the time could be any of {listed(names[0] for names in candidates)}. Name one with --time."
+    )
+
+
+def read_times(
+    body: pd.DataFrame, names: Sequence[str], calendar: Calendar, numbers: NumberReader
+) -> tuple[pd.Series, list[str]]:
+    """The time of each row, missing where a row has none, and notes on the choices made."""
+    if len(names) > 1:
+        return read_dates(_joined(body, names, calendar), calendar)
+    column = body[names[0]]
+    if column.dtype.kind == "M":
+        return column, []
+    kind = _kind(column, calendar)
+    if kind == "serial":
+        days = _numbers(column, numbers)
+        dates = _SERIAL_ORIGIN + pd.to_timedelta(
+            (days.where(days.between(1, 100_000)) * 86_400).round(), unit="s"
+        )
+        return dates.dt.as_unit("us"), []
+    if kind or (calendar.date_format and is_text(column)):
+        texts = as_text(column)
+        if not calendar.date_format:
+            texts = texts.str.replace(f"^{_COMPACT_DATE}$", r"\1-\2-\3", regex=True)
+            texts = texts.str.replace(f"^{_COMPACT_PERIOD}$", r"\1-\2", regex=True)
+        return read_dates(texts, calendar)
+    if calendar.weeks and calendar_part(names[0]) == "week":
+        raise InputError(
+            f"the weeks in {quoted(names[0])} have no year. Name both columns: --time YEAR,WEEK."
+        )
+    return _numbers(column, numbers), []
+
+
+def _others(body: pd.DataFrame, names: list[str], kinds: dict[str, str | None]) -> list[list[str]]:
+    """Ways to tell the time without a date: weeks or months, in one column or several, or plain numbers."""
+    parts: dict[str | None, list[str]] = {}
+    for name in names:
+        if (
+            (part := calendar_part(name))
+            and not kinds[name]
+            and _share(body[name], r"(?:\D{0,6}[\d.,e+-]+|[^\W\d]{3,10}\.?)") >= 0.5
+        ):
+            parts.setdefault(part, []).append(name)
+    if labelled := [[name] for name in names if kinds[name] in ("period", "serial")]:
+        weekly = [one for one in labelled if calendar_part(one[0]) == "week"]
+        if weekly or not ("year" in parts and "week" in parts):
+            return weekly or labelled
+    years = [name for name in parts.get("year", []) if _share(body[name], _YEAR) >= 0.5]
+    for combination in _COMBINATIONS:
+        if years and all(part in parts for part in combination):
+            days = [parts[part][0] for part in combination[2:]]
+            return [[name, *days, _year_beside(name, years)] for name in parts[combination[1]]]
+    counters = [name for found in parts.values() for name in found]
+    return [
+        [name] for name in counters if holds_numbers(body[name]) or _share(body[name], r"\D{0,6}\d+") >= 0.5
+    ]
+
+
+def _year_beside(name: str, years: list[str]) -> str:
+    """Beside ISO_WEEK, the year is ISO_YEAR."""
+    return max(years, key=lambda year: len(set(words(year)) & set(words(name))))
+
+
+def _sample(column: pd.Series) -> pd.Series:
+    said = column[column != ""] if is_text(column) else column.dropna()
+    texts = as_text(said.iloc[:: max(1, len(said) // 100)])
+    return texts[[read_cell(text).kind != "missing" for text in texts.tolist()]]
+
+
+def _share(column: pd.Series, pattern: str) -> float:
+    texts = _sample(column).tolist()
+    return sum(bool(re.fullmatch(pattern, text)) for text in texts) / max(len(texts), 1)
+
+
+def _varies(column: pd.Series) -> bool:
+    if not is_text(column):
+        return column.nunique() > 1
+    return column[column.str.contains(r"\d") & (column.str.len() < 40)].nunique() > 1
+
+
+def _is_clock(column: pd.Series) -> bool:
+    return is_text(column) and _share(column, r"(?i)\d{1,2}:\d\d(:\d\d)? ?([ap]m)?") >= 0.5
+
+
+def _kind(column: pd.Series, calendar: Calendar) -> str | None:
+    """One of "date", "period" (weeks, months), "serial" (a spreadsheet's day numbers) and None."""
+    if column.dtype.kind == "M":
+        return "date"
+    name = str(column.name)
+    part = calendar_part(name)
+    if not is_text(column) and not part:
+        return None
+    texts = [text for text in _sample(column).tolist() if re.search(r"\d", text)]
+    stamps = [stamp for text in texts if (stamp := read_stamp(text))]
+    if stamps and 2 * len(stamps) >= len(texts) and 10 * len(stamps) >= len(_sample(column)):
+        if any(stamp.kind in ("date", "day or month first") for stamp in stamps):
+            return "date"
+        seasons = all(s.kind == "week or month" and s.first == (s.year + 1) % 100 for s in stamps)
+        return None if seasons and part not in ("week", "month") else "period"
+
+    def mostly(pattern: str) -> bool:
+        return 2 * sum(bool(re.fullmatch(pattern, text)) for text in texts) > len(texts)
+
+    if mostly(_COMPACT_DATE) and (
+        part or is_unnamed(name) or all(re.fullmatch(_COMPACT_DATE, t) for t in texts)
+    ):
+        return "date"
+    if calendar.date_format and (
+        part == "date" or any(formatted(text, calendar.date_format) for text in texts[:5])
+    ):
+        return "date"
+    if mostly(_COMPACT_PERIOD) and (
+        part in ("week", "month", "date")
+        or (calendar.weeks and is_text(column) and all(re.fullmatch(_COMPACT_PERIOD, t) for t in texts))
+    ):
+        return "period"
+    if mostly(r"[2-6]\d{4}([.,]\d+)?") and (part == "date" or (part == "week" and len(words(name)) > 1)):
+        return "serial"
+    return None
+
+
+def _numbers(column: pd.Series, numbers: NumberReader) -> pd.Series:
+    if not is_text(column):
+        return numbers.read(column).values
+    texts = column.str.replace(_COUNTER, r"\1", regex=True)
+    cells = {text: read_cell(text) for text in texts[~texts.str.fullmatch(r"[0-9.]+")].unique().tolist()}
+    other = [text for text, cell in cells.items() if cell.kind == "other" or cell.limit]
+    return numbers.read(texts.mask(texts.isin(other), "")).values
+
+
+def _joined(body: pd.DataFrame, names: Sequence[str], calendar: Calendar) -> pd.Series:
+    """A time that is spread over columns, as one text for each row."""
+    title = ", ".join(names)
+    texts = {name: as_text(body[name]) for name in names}
+    if calendar.date_format or (len(names) == 2 and _is_clock(body[names[1]])):
+        first, *rest = texts.values()
+        return first.str.cat(rest, sep=" ").rename(title)
+    year = next((name for name in names if _share(body[name], _YEAR) >= 0.5), None)
+    rest_names = [name for name in names if name != year]
+    if year is None or len(rest_names) > 2:
+        raise InputError(
+            f"{listed(names)} do not make up a time. Give --time one column, or a year with a week, "
+            "a quarter, a month, or a month and a day."
+        )
+    rest_names.sort(key=lambda name: calendar_part(name) == "day")
+    # A year is often written only in its first row.
+    years = texts[year].replace("", np.nan).ffill().fillna("")
+    number, *day = (_part_numbers(texts[name]) for name in rest_names)
+    part = calendar_part(rest_names[0])
+    if day:
+        joined = years + "-" + number + "-" + day[0]
+    elif part == "quarter":
+        joined = years + "-Q" + number
+    elif part == "month" or (part != "week" and not calendar.weeks and _share(number, r"0?\d|1[0-2]") == 1):
+        joined = years + "-M" + number
+    elif part == "day":
+        raise InputError(f"{listed(names)} have no month. Add its column to --time.")
+    else:
+        joined = years + " week " + number
+    return joined.where(number.str.fullmatch(r"\d+") & years.str.fullmatch(r"\d+"), "").rename(title)
+
+
+def _part_numbers(texts: pd.Series) -> pd.Series:
+    """The number in "7", "W07", "Week 7*" or "July"."""
+
+    def number(text: str) -> str:
+        found = re.fullmatch(r"[^\W\d]*\.? ?(\d+)(?:\.0*)?\W*", text)
+        return found[1] if found else str(MONTHS.get(plain(text).rstrip("."), ""))
+
+    return texts.map({text: number(text) for text in texts.unique()}).astype("str")

@@ -1,0 +1,32 @@
+"""Phrases that messages are built from."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+
+def quoted(text: object) -> str:
+    """Someone's text in quotes, short, on one line and with no control characters."""
+    shown = "".join(letter if letter.isprintable() else " " for letter in str(text)[:61])
+    return f'"{shown[:57]}..."' if len(shown) > 60 else f'"{shown}"'
+
+
+def listed(texts: Iterable[object], most: int = 6) -> str:
+    items = list(texts)
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(quoted(item) for item in items[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 or noun.endswith('s') else 's'}"
+
+
+def located(column: pd.Series, text: str) -> str:
+    """Where `text` first stands in a column that is indexed by row number."""
+    return f"{quoted(text)} in column {quoted(column.name)}, row {column.index[column == text][0]},"
+
+
+def moment(time: object) -> str:
+    if isinstance(time, pd.Timestamp):
+        return time.isoformat(sep=" ").removesuffix(" 00:00:00")
+    return f"{time:.10g}"
