@@ -67,7 +67,7 @@ class RandomWalkKernel:
             return
         surplus = info.acceptance - self._wanted
         scales.tune_steps(surplus, progress)
-        gain = falling_gain(min(0.5, 4 / info.probe.shape[-1]), 0.02, progress)
+        gain = falling_gain(min(0.5, 4 / info.probe.shape[-1]) if scales.dense else 0.5, 0.02, progress)
         scales.stretch(info.probe, gain * surplus)
 
 
@@ -93,7 +93,7 @@ class HamiltonianKernel:
         shape = unknown.shape
         # Both are random, since a fixed length of trajectory can return to where it began.
         steps = scales.steps[:, None] * rng.uniform(0.8, 1.2, shape)
-        counts = np.ceil(self._most_steps(scales)[:, None] * (1 - rng.random(shape)))
+        counts = np.ceil(self._most_steps(scales)[:, None] * (1 - rng.random()))  # shared, for full batches
         momenta = rng.standard_normal(points.positions.shape)
         energy = 0.5 * np.vecdot(momenta, momenta) - points.log_density
 
@@ -104,7 +104,8 @@ class HamiltonianKernel:
             half = (0.5 * steps * moving)[..., None]
             momenta = momenta + half * forces
             positions = end.positions + 2 * half * scales.colour(momenta)
-            end = end.replaced(moving, path.evaluate(levels, positions, moving, gradients=True))
+            reached = path.evaluate(levels, positions, moving, gradients=True)
+            end = reached if moving.all() else end.replaced(moving, reached)
             forces = scales.whiten(end.gradients)
             momenta += half * forces
             taken += moving

@@ -12,7 +12,7 @@ from bnode_stan.samplers.kernels import HamiltonianKernel
 from bnode_stan.samplers.paths import Mask, PowerPath
 from bnode_stan.samplers.run import Arrays
 from bnode_stan.samplers.settings import Hamiltonian, Langevin
-from bnode_stan.samplers.target import Target
+from bnode_stan.samplers.target import Target, WholePosterior
 from bnode_stan.samplers.workers import Workers
 
 # A step ε inflates a variance by ελ/4 for a curvature λ, and by εv/4 for a gradient noise v.
@@ -43,7 +43,7 @@ class LangevinChains:
         self._piloted = settings.precondition or settings.step_size is None
         pilot = HamiltonianKernel(Hamiltonian(max_steps=16, adapt_metric=settings.precondition), target.size)
         metric = inverse_metric if settings.precondition else np.ones(target.size)
-        self._chains = Chains(PowerPath(target, workers), pilot, np.ones(1), starts, metric)
+        self._chains = Chains(PowerPath(WholePosterior(target), workers), pilot, np.ones(1), starts, metric)
         self.default_warmup = pilot.default_warmup if self._piloted else 2000
         self._iterations = 0
         self._back_off = np.ones(len(starts))

@@ -1,7 +1,6 @@
 """MAP and MLE by multi-start L-BFGS, and starts for chains."""
 
 import math
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -125,13 +124,11 @@ def _climb(objective: Objective, settings: Optimise, position: Floats) -> Optimu
     """L-BFGS, restarted until it gains nothing, since a failure or a kink can stop it early."""
     value = objective(position)[0]
     failures, evaluations = int(value == -math.inf), 1
-    lately_failed: deque[bool] = deque(maxlen=10)
 
     def loss(trial: Floats) -> tuple[float, Floats]:
         nonlocal position, value, failures, evaluations
         trial_value, gradient = objective(trial)
         evaluations += 1
-        lately_failed.append(trial_value == -math.inf)
         if trial_value > value:
             position, value = trial.copy(), trial_value
         if trial_value > -math.inf:
@@ -143,14 +140,15 @@ def _climb(objective: Objective, settings: Optimise, position: Floats) -> Optimu
     search = partial(minimize, loss, jac=True, method="L-BFGS-B")
     remaining, settled = settings.iterations, False
     while remaining > 0 and value > -math.inf:
-        before = value
+        before, earlier_failures = value, failures
         with np.errstate(over="ignore", invalid="ignore"):
             result = search(
                 position, options={"maxiter": remaining, "ftol": 1e-11, "gtol": 1e-7, "maxcor": 20}
             )
             foreseen_gain = 0.5 * result.jac @ result.hess_inv.dot(result.jac)
         remaining -= max(result.nit, 1)
-        stopped = not any(lately_failed) and (result.success or foreseen_gain < settings.tolerance)
+        # SciPy also reports success when it is only pressed against a region of failures.
+        stopped = foreseen_gain < settings.tolerance or (result.success and failures == earlier_failures)
         if value - before < settings.tolerance:
             return Optimum(position, value, bool(settled or stopped), failures, evaluations)
         settled = stopped

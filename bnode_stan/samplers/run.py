@@ -98,7 +98,10 @@ class Run:
                     self._save()
         finally:
             self._save()
-        return self._sampler.summarise({name: array[:, :count] for name, array in self._records().items()})
+        # Copies in one layout, since the order of a sum in memory decides its rounding.
+        return self._sampler.summarise(
+            {name: held[:, :count].copy() for name, held in self._records().items()}
+        )
 
     def _advance(self, count: int) -> None:
         """One block, whole or not at all."""

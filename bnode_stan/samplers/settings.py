@@ -160,6 +160,8 @@ def settings_for(sampler: str, **options: Any) -> Settings:
     known = _names(kind)
     if kind is Tempering:
         named = given.get("kernel")
+        if named is None and given.keys() - known == {"target_acceptance"}:
+            raise InputError('target_acceptance means different things to "rwmh" and "hmc". Name the kernel.')
         for name, kernel in _KERNELS.items():
             if named not in (None, name):
                 continue

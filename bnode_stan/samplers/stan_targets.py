@@ -41,7 +41,10 @@ class StanTarget(Target):
         self._program = program
         self._posterior = _PerThread(program)
         self._transforms = _PerThread(StanProgram(_transforms_only(program.code), program.data))
-        self.size = self._posterior.size
+        try:
+            self.size = self._posterior.size
+        except RuntimeError as error:
+            raise InputError(f"Stan refused the program or its data. Mend what it names:\n{error}") from error
         self.batches = [StanTarget(batch) for batch in batches]
         if any(batch.size != self.size for batch in self.batches):
             raise InputError(

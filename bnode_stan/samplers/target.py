@@ -43,7 +43,7 @@ class Target(ABC):
     def parts_gradient(self, position: Floats, power: float) -> tuple[float, float, Floats]:
         """The base, the tempered term, and the gradient of base + power × tempered."""
         value, gradient = self.log_density_gradient(position)
-        return 0.0, value, power * gradient
+        return 0.0, value, gradient if power == 1 else power * gradient
 
     def base_gradient(self, position: Floats) -> tuple[float, Floats]:
         base, _, gradient = self.parts_gradient(position, 0.0)

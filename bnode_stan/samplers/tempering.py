@@ -128,7 +128,7 @@ class ParallelTempering:
     def summarise(self, records: Arrays) -> Draws:
         levels = self._chains.levels
         accepted, tried = records["swaps"].sum(axis=(0, 1)).T
-        evidence = self._evidence and levels[-1] == 0
+        evidence = self._evidence and levels[-1] == 0 and records["round_trips"].any()
         log_evidence, error = stepping_stones(levels, records["tempered"]) if evidence else (None, None)
         report = TemperingReport(
             powers=levels,

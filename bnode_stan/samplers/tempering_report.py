@@ -21,8 +21,8 @@ class TemperingReport:
     round_trips
         (chains, draws): how many states came back to the target rung from the hottest, since the draw before.
     log_evidence, log_evidence_error
-        With one Monte Carlo standard error, if the ladder ends at a proper prior. At a temperature T, it is
-        the evidence of the likelihood to the power 1/T.
+        With one Monte Carlo standard error, if the ladder ends at a proper prior and some state has made a
+        round trip. At a temperature T, it is the evidence of the likelihood to the power 1/T.
     rung_positions
         (chains, draws, rungs, size), if they were kept.
     """
