@@ -1,1 +1,43 @@
 """Bayesian neural ODEs for epidemic forecasting, in Python on Stan."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bnode_stan.data.table import read_table as read_table
+    from bnode_stan.engines.toolchain import install_cmdstan as install_cmdstan
+    from bnode_stan.errors import InputError as InputError
+    from bnode_stan.fitting.exporting import export as export
+    from bnode_stan.fitting.model import Model as Model
+    from bnode_stan.fitting.presets import epidemic as epidemic
+    from bnode_stan.fitting.presets import neural_ode as neural_ode
+    from bnode_stan.fitting.result import Fit as Fit
+    from bnode_stan.fitting.result import Forecast as Forecast
+    from bnode_stan.fitting.result import load as load
+    from bnode_stan.fitting.run import fit as fit
+
+# Each name loads its module on first use, so that importing the package is instant.
+_HOMES = {
+    "Fit": "fitting.result",
+    "Forecast": "fitting.result",
+    "InputError": "errors",
+    "Model": "fitting.model",
+    "epidemic": "fitting.presets",
+    "export": "fitting.exporting",
+    "fit": "fitting.run",
+    "install_cmdstan": "engines.toolchain",
+    "load": "fitting.result",
+    "neural_ode": "fitting.presets",
+    "read_table": "data.table",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bnode_stan' has no attribute {name!r}")
+    return getattr(import_module(f"bnode_stan.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

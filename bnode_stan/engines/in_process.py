@@ -1,6 +1,7 @@
 """stanli: Stan's NUTS, density and generated quantities, with no compiler."""
 
 import math
+import threading
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
@@ -13,6 +14,8 @@ from bnode_stan.arrays import Floats
 from bnode_stan.engines.seam import SAMPLER_STATISTICS, Block, BlockDraws, StanProgram
 
 _lowered = lru_cache(maxsize=16)(stanli.stan_to_mir)
+# stanli has an autodiff stack only on the thread that loaded it and on those that it starts; elsewhere it crashes.
+_LOADED_ON = threading.current_thread()
 
 
 class InProcess:
@@ -35,12 +38,13 @@ class InProcess:
     @property
     def size(self) -> int:
         """The number of unconstrained parameters."""
-        return int(self._model.n_unconstrained)
+        return int(self._bridge.param_unc_num())
 
     def log_density_gradient(self, position: Floats) -> tuple[float, Floats]:
         """With the Jacobian. A failed solve, a rejection or a NaN gives -inf and a zero gradient."""
         try:
-            value, gradient = self._model.log_prob_grad(position)
+            # The BridgeStan calls bring their own autodiff stack, and Model.log_prob_grad does not.
+            value, gradient = self._bridge.log_density_gradient(np.ascontiguousarray(position))
         except RuntimeError:
             return -math.inf, np.zeros(self.size)
         if math.isfinite(value) and np.isfinite(gradient).all():
@@ -50,7 +54,7 @@ class InProcess:
     def log_density(self, position: Floats) -> float:
         """The same value without the gradient, at under half the cost."""
         try:
-            value: float = self._bridge.log_density(position)
+            value: float = self._bridge.log_density(np.ascontiguousarray(position))
         except RuntimeError:
             return -math.inf
         return value if math.isfinite(value) else -math.inf
@@ -63,7 +67,7 @@ class InProcess:
         return self._write(positions, include_tp=False)
 
     def generate(self, positions: Floats, seed: int) -> dict[str, Floats]:
-        """Parameters, transformed parameters and generated quantities. A failed draw raises RuntimeError."""
+        """Parameters, transformed parameters and generated quantities. A draw that fails is all NaN."""
         return self._write(positions, include_tp=True, include_gq=True, rng=self._bridge.new_rng(seed))
 
     def _write(self, positions: Floats, rng: Any = None, **blocks: bool) -> dict[str, Floats]:
@@ -71,16 +75,23 @@ class InProcess:
         flat = np.ascontiguousarray(positions).reshape(math.prod(positions.shape[:-1]), positions.shape[-1])
         rows = np.empty((len(flat), len(names)))
         for position, row in zip(flat, rows, strict=True):
-            self._bridge.param_constrain(position, out=row, rng=rng, **blocks)
+            try:
+                self._bridge.param_constrain(position, out=row, rng=rng, **blocks)
+            except RuntimeError:
+                row[:] = np.nan
         rows = rows.reshape(*positions.shape[:-1], len(names))
         variables = parse_header(",".join(names)) if names else {}
         return {name: variable.extract_reshape(rows) for name, variable in variables.items()}
 
     def nuts(self, block: Block) -> BlockDraws:
+        chains, starts, cores = len(block.starts), block.starts, block.cores
+        if not threading.current_thread() is _LOADED_ON is threading.main_thread():
+            starts, cores = np.resize(starts, (max(chains, 2), self.size)), max(cores, 2)
         fit = self._model.sample(
-            chains=1,
+            chains=len(starts),
+            parallel_chains=cores,
             seed=block.seed,
-            inits=block.start,
+            inits=starts,
             warmup=block.warmup,
             adapt_engaged=block.warmup > 0,
             samples=block.draws,
@@ -91,19 +102,14 @@ class InProcess:
             max_depth=block.max_depth,
             refresh=0,
         )
-        statistics = {name: fit[column] for column, name in SAMPLER_STATISTICS.items()}
-        return BlockDraws(self.positions({name: fit[name] for name in fit.variables}), statistics)
+        statistics = {
+            name: fit.sampler_stats[:chains, :, stanli.SAMPLER_COLUMNS.index(column)]
+            for column, name in SAMPLER_STATISTICS.items()
+        }
+        return BlockDraws(self.positions(fit.draws()[:chains]), statistics)
 
-    def positions(self, draws: Mapping[str, Floats]) -> Floats:
-        """Unconstrain draws of the parameters. Stan's output leaves out those of length zero."""
-        count = len(next(iter(draws.values())))
-        return np.array(
-            [
-                self.unconstrain({name: draws[name][i] if name in draws else [] for name in self._declared})
-                for i in range(count)
-            ]
-        )
-
-    @cached_property
-    def _declared(self) -> list[str]:
-        return self.program.parameter_names()
+    def positions(self, rows: Floats) -> Floats:
+        """Unconstrain (..., columns) of Stan's output, which begin with the parameters."""
+        values = np.ascontiguousarray(rows[..., : self._bridge.param_num()])
+        flat = [self._bridge.param_unconstrain(row) for row in values.reshape(-1, values.shape[-1])]
+        return np.reshape(flat, (*rows.shape[:-1], self.size))

@@ -34,9 +34,9 @@ class StanProgram:
 
 @dataclass(frozen=True)
 class Block:
-    """A stretch of one NUTS chain. It tunes the step size for `warmup` iterations and never the metric."""
+    """A stretch of NUTS on every chain. Each tunes its step size for `warmup` iterations and never the metric."""
 
-    start: Floats
+    starts: Floats  # (chains, size), unconstrained
     inverse_metric: Floats  # a diagonal, or a dense matrix
     step_size: float
     warmup: int
@@ -44,11 +44,12 @@ class Block:
     seed: int
     target_acceptance: float = 0.8
     max_depth: int = 10
+    cores: int = 1
 
     def __post_init__(self) -> None:
         # stanli checks none of these, and from 150 iterations of warm-up it would replace the metric.
-        if not (0 <= self.warmup < 150 and self.draws > 0 and self.max_depth > 0):
-            raise ValueError("a block needs draws, a depth, and under 150 iterations of warm-up")
+        if not (0 <= self.warmup < 150 and min(len(self.starts), self.draws, self.max_depth) > 0):
+            raise ValueError("a block needs chains, draws, a depth, and under 150 iterations of warm-up")
         if not 0 < self.target_acceptance < 1:
             raise ValueError("the target acceptance must lie between 0 and 1")
 
@@ -59,8 +60,8 @@ class Block:
 
 @dataclass(frozen=True)
 class BlockDraws:
-    positions: Floats  # (draws, size), unconstrained
-    statistics: dict[str, Floats]  # under ArviZ's names
+    positions: Floats  # (chains, draws, size), unconstrained
+    statistics: dict[str, Floats]  # (chains, draws), under ArviZ's names
 
 
 class Engine(Protocol):

@@ -1,0 +1,1 @@
+"""Fitting and forecasting: where models, programs, engines and samplers meet."""

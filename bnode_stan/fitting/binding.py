@@ -1,0 +1,81 @@
+"""Binding a model to a frame."""
+
+import numpy as np
+import pandas as pd
+
+from bnode_stan.data.table import read_table
+from bnode_stan.errors import InputError
+from bnode_stan.fitting.model import Model
+from bnode_stan.model.expressions import Name, coefficient, evaluate, names, total
+from bnode_stan.program.dataset import Dataset, dataset, time_text
+from bnode_stan.program.problem import Problem, Stepping
+from bnode_stan.program.scales import Sketch, measure
+
+
+def columns_of(model: Model) -> list[str]:
+    if not model.system.observations:
+        raise InputError('The model observes nothing. Add [observe], with a line such as y = "normal(x, 1)".')
+    return [*model.system.observations, *model.covariates]
+
+
+def tidy(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame's times, series and the columns that the model reads."""
+    return read_table(frame, value=columns_of(model))
+
+
+def first_method(model: Model) -> str:
+    if model.solver != "auto":
+        return model.solver
+    return "rk4" if model.system.networks or model.system.noise or model.step else "rk45"
+
+
+def bind(model: Model, frame: pd.DataFrame) -> tuple[Problem, Sketch]:
+    """For a tidy frame. All that can be refused before sampling is refused here."""
+    problem, sketch = bind_dataset(model, dataset(model.system, frame, model.t0))
+    _check_population(problem)
+    return problem, sketch
+
+
+def bind_dataset(model: Model, data: Dataset) -> tuple[Problem, Sketch]:
+    sketch = Sketch(model.system, data)
+    stepping = Stepping(first_method(model), model.step or data.clock.spacing.length)
+    return Problem(model.system, data, measure(sketch, model.scales), stepping, 1 / model.temperature), sketch
+
+
+def _check_population(problem: Problem) -> None:
+    """Refuse counts that a closed population of known size cannot have produced."""
+    system, known, data = problem.system, problem.known, problem.data
+    levels = np.array([[0.3], [0.7]])
+    tried = known | {name: prior.quantile(levels, known) for name, prior in system.parameters.items()}
+    for group in system.closed_groups:
+        everyone = total(system.initial[state] for state in group)
+        if not names(everyone) <= set(tried):
+            continue
+        sizes = evaluate(everyone, tried)
+        if np.ptp(sizes) > 1e-9 * abs(sizes.max()):
+            continue
+        size = float(sizes.max())
+        for column, seen in system.observations.items():
+            counts = np.nan_to_num(data.values[column])
+            flow = next(
+                (f for f in system.flows if seen.centre == Name(f.incidence) and f.source in group), None
+            )
+            if seen.counts and flow:
+                # Each person passes once, and again as often as known rates can bring them back.
+                returns = [
+                    coefficient(f.rate, str(f.source)) for f in system.flows if f.target == flow.source
+                ]
+                if not all(rate and names(rate) <= set(known) for rate in returns):
+                    continue
+                rate = sum(float(evaluate(rate, known).max()) for rate in returns if rate)
+                counts = counts.cumsum(axis=1)
+                over = np.argwhere(counts > size * (1 + rate * (data.points.numbers - data.start)))
+            else:
+                over = np.argwhere((counts > size) & (seen.counts and seen.centre in map(Name, group)))
+            if len(over):
+                what = "add up to" if flow else "reach"
+                raise InputError(
+                    f'The population of {size:.10g} is below the counts in "{column}", which {what} '
+                    f"{counts[tuple(over[0])]:.10g} by {time_text(data.points.times, over[0][1])}. "
+                    f"Raise the population{', or pass --prevalence for people ill now' if flow else ''}."
+                )

@@ -1,0 +1,54 @@
+"""A model and its data as plain Stan files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.seam import StanProgram
+from bnode_stan.files import replacing
+from bnode_stan.fitting.binding import bind, columns_of, first_method, tidy
+from bnode_stan.fitting.model import Model
+from bnode_stan.fitting.preparing import prepare
+from bnode_stan.program.fit_text import fit_text
+from bnode_stan.program.parts import Parts
+from bnode_stan.samplers.settings import check_whole
+from bnode_stan.samplers.workers import Workers
+
+FILES = ("model.stan", "data.json", "inits.json")
+
+
+def stan_code(model: Model, frame: pd.DataFrame | None) -> str:
+    columns_of(model)
+    if frame is None:
+        return fit_text(Parts(model.system, first_method(model)))
+    return _program(model, frame, 0).code
+
+
+def stan_data(model: Model, frame: pd.DataFrame, horizon: int) -> dict[str, Any]:
+    return _plain(dict(_program(model, frame, horizon).data))
+
+
+def _program(model: Model, frame: pd.DataFrame, horizon: int) -> StanProgram:
+    check_whole("horizon", horizon, 0)
+    return bind(model, tidy(model, frame))[0].fit_program(generate=True, horizon=horizon)
+
+
+def _plain(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: np.asarray(value).tolist() for name, value in values.items()}
+
+
+def export(model: Model, frame: pd.DataFrame, folder: str | Path, *, horizon: int = 0, seed: int = 1) -> None:
+    """Write model.stan, data.json and inits.json, with the solver and the start that a fit would take."""
+    check_whole("horizon", horizon, 0)
+    check_whole("seed", seed, 0)
+    problem, starts = prepare(model, tidy(model, frame), 4, np.random.default_rng([seed, 0]), Workers(1))
+    program = problem.fit_program(generate=True, horizon=horizon)
+    inits = InProcess(problem.fit_program()).constrain(starts[0])
+    texts = program.code, json.dumps(_plain(dict(program.data))), json.dumps(_plain(inits))
+    for name, text in zip(FILES, texts, strict=True):
+        with replacing(Path(folder) / name) as scratch:
+            scratch.write_text(text, encoding="utf-8")

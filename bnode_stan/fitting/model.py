@@ -1,0 +1,84 @@
+"""The model as users hold it."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from bnode_stan.errors import InputError
+from bnode_stan.model.assembly import assemble
+from bnode_stan.model.description import Description
+from bnode_stan.model.parsing import suggestion
+from bnode_stan.model.system import System
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LARGEST_FILE = 1_000_000
+
+
+class Model(Description):
+    """A model, from the keys of a model file. It is checked at once, and never changes."""
+
+    def __init__(self, /, **keys: Any) -> None:
+        super().__init__(**keys)
+        _ = self.system
+
+    @classmethod
+    def from_toml(cls, path: str | Path) -> Self:
+        path = Path(path)
+        try:
+            if path.stat().st_size > _LARGEST_FILE:
+                raise InputError(f"a model file may have {_LARGEST_FILE:,} bytes at most.")
+            return cls(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        except OSError as error:
+            raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            advice = 'Put expressions and flow names in straight quotes, as in "S -> I" = "beta * S"'
+            raise InputError(f"{path.name} is not valid TOML: {error}. {advice}.") from None
+        except InputError as error:
+            raise InputError(f"{path.name}: {error}") from None
+
+    @cached_property
+    def system(self) -> System:
+        return assemble(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys that were given, as plain values."""
+        return self.model_dump(exclude_unset=True)
+
+    def replace(self, **keys: Any) -> Self:
+        """A copy with other values for some top-level keys."""
+        return type(self)(**(self.to_dict() | keys))
+
+    def fix(self, values: Mapping[str, float]) -> Self:
+        """A copy with constants changed, or parameters held fixed."""
+        known = [*self.system.parameters, *self.system.constants]
+        for name in values:
+            if name not in known:
+                raise InputError(f'"{name}" is neither a constant nor a parameter. {suggestion(name, known)}')
+        free = {name: prior for name, prior in self.parameters.items() if name not in values}
+        return self.replace(parameters=free, constants={**self.constants, **values})
+
+    def stan_code(self, frame: "pd.DataFrame | None" = None) -> str:
+        """The Stan program. Several series, censored values and long series of counts change its text."""
+        from bnode_stan.fitting.exporting import stan_code
+
+        return stan_code(self, frame)
+
+    def stan_data(self, frame: "pd.DataFrame", horizon: int = 0) -> dict[str, Any]:
+        """The data for `stan_code(frame)`. With a horizon, the program also forecasts."""
+        from bnode_stan.fitting.exporting import stan_data
+
+        return stan_data(self, frame, horizon)
+
+    def simulate(
+        self, times: "Sequence[Any] | pd.Index", covariates: "pd.DataFrame | None" = None, seed: int = 1
+    ) -> "pd.DataFrame":
+        """Each state, and each observed column's mean, for one draw from the priors. See also `fix`."""
+        from bnode_stan.fitting.simulating import simulate
+
+        return simulate(self, times, covariates, seed)

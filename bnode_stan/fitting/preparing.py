@@ -1,0 +1,71 @@
+"""From a model and a frame to a problem that can be solved, and good starts for it."""
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from bnode_stan.arrays import Floats
+from bnode_stan.engines.in_process import InProcess
+from bnode_stan.errors import InputError
+from bnode_stan.fitting.binding import bind, bind_dataset
+from bnode_stan.fitting.model import Model
+from bnode_stan.fitting.starts import find_starts, guesses
+from bnode_stan.fitting.stepping import is_stiff, refined, step_error
+from bnode_stan.program.problem import Problem
+from bnode_stan.program.scales import Sketch
+from bnode_stan.samplers.workers import Workers
+
+_GROSS_ERROR = 1.0  # nats, at a start; smaller errors are judged on the draws
+
+
+def prepare(
+    model: Model, frame: pd.DataFrame, chains: int, rng: Generator, workers: Workers
+) -> tuple[Problem, Floats]:
+    problem, sketch = bind(model, frame)
+    engine = InProcess(problem.fit_program())
+    if engine.size == 0:
+        raise InputError("The model has no unknown parameters, so there is nothing to fit. Give one a prior.")
+    probes = np.array([engine.unconstrain(values) for values in guesses(problem, sketch, 5, rng, 0.6)])
+    if model.solver == "auto" and not model.step and is_stiff(problem, probes):
+        problem = problem.stepped(method="bdf")
+    relaxed = _relaxed(model, problem)
+    while True:
+        found = find_starts(problem, sketch, relaxed, chains, rng, workers)
+        error = np.inf
+        if found:
+            problem, probes = found
+            error = step_error(problem, probes[:1]) if may_refine(model, problem) else 0
+        if error < _GROSS_ERROR:
+            return problem, probes
+        if not may_refine(model, problem):
+            raise InputError(
+                "The density is zero, or the solve fails, at every start tried. Check for a log or a root of "
+                "something that can be negative, an sd that can be zero, a compartment that starts or goes "
+                "below zero, and priors that exclude the data. For a stiff system, try --solver bdf."
+            )
+        problem = refined(problem, error, probes)
+
+
+def may_refine(model: Model, problem: Problem) -> bool:
+    return problem.stepping.method == "rk4" and not model.step
+
+
+def _relaxed(model: Model, problem: Problem) -> tuple[Problem, Sketch] | None:
+    """The same equations on segments, if they are exact and every state can be pinned to its data."""
+    system = problem.system
+    if (
+        system.noise
+        or system.flows
+        or problem.stepping.method == "bdf"
+        or len(problem.data.points.numbers) < 4
+    ):
+        return None
+    keys = model.to_dict() | {"process_noise": True, "solver": "rk4"}
+    keys.get("neural_ode", {}).pop("process_noise", None)
+    same = {
+        name: value
+        for name, value in problem.scales.items()
+        if name.startswith(("centres", "spreads", "gains"))
+    }
+    loosened = Model(**(keys | {"scales": same}))
+    return bind_dataset(loosened, problem.data)

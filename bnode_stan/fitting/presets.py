@@ -1,0 +1,66 @@
+"""Ready-made models."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from bnode_stan.errors import InputError
+from bnode_stan.fitting.model import Model
+from bnode_stan.model.description import Description
+
+
+def neural_ode(states: Sequence[str], **keys: Any) -> Model:
+    """A model whose whole field is a network.
+
+    It takes the keys of a [neural_ode] section, and a model's own, such as `t0`, `solver` and `temperature`.
+    """
+    section = {"hidden", "initial", "process_noise", "flows"}
+    outer = {
+        key: keys.pop(key) for key in list(keys) if key in Description.model_fields and key not in section
+    }
+    return Model(neural_ode={"states": states, **keys}, **outer)
+
+
+def epidemic(
+    value: str = "cases", *, population: float | None = None, prevalence: bool = False, **keys: Any
+) -> Model:
+    """The built-in model of one column of counts: new cases, or people ill now if `prevalence`.
+
+    Infection and removal are flows whose rates follow a network and process noise. With a `population`,
+    susceptibles run out and slowly return. Other keys replace the model's own.
+    """
+    if population is not None and not 1 <= population < math.inf:
+        raise InputError(f"The population is {population:g}. Give the number of people, at least 1.")
+    first = f"(first({value!r}) + 0.5)"
+    ill = first if prevalence else f"{first} * max(4 * day, 0.6 * dt) / dt"
+    infection, removal = ("S -> I", "I -> R") if population else ("-> I", "I ->")
+    start = f"lognormal(log({ill}), 1, upper=N)" if population else f"lognormal(log({ill}), 1)"
+    noise = {infection: "lognormal(log(0.15), 0.4)"}
+    if prevalence:
+        noise[removal] = "lognormal(log(0.2), 0.4)"
+    model: dict[str, Any] = {
+        "constants": {"seeding": 0.05} | ({"N": population} if population else {}),
+        "parameters": {
+            "R0": "lognormal(0.7, 0.6)" if prevalence and population else "lognormal(0, 0.2)",
+            "gamma": f"lognormal(-log(max(4 * day, 0.6 * dt)), {0.5 if prevalence else 0.2})",
+            "I0": start,
+            "phi": "lognormal(log(40), 1.2)",
+        },
+        "networks": {
+            "rates": {
+                "inputs": ["log(I + 1)", *["S / N"] * bool(population and prevalence)],
+                "hidden": [4],
+                "outputs": 1 + prevalence,
+            }
+        },
+        "scales": {"gains(rates)": 0.3},
+        "initial": {"S": "N - I0", "I": "I0", "R": 0} if population else {"I": "I0"},
+        "flows": {
+            infection: "R0 * gamma * exp(rates[0]) * (I + seeding)" + " * S / N" * bool(population),
+            removal: "gamma * exp(rates[1]) * I" if prevalence else "gamma * I",
+            **({"R -> S": "R / (365 * day)"} if population else {}),
+        },
+        "process_noise": {"size": noise},
+        "observe": {value: f"neg_binomial({'I' if prevalence else 'incidence(I)'}, phi)"},
+    }
+    return Model(**(model | keys))

@@ -1,0 +1,169 @@
+"""A fit, and a forecast from it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bnode_stan.data.table import read_table
+from bnode_stan.errors import InputError
+from bnode_stan.fitting import trees
+from bnode_stan.fitting.forward import run_forward
+from bnode_stan.fitting.model import Model
+from bnode_stan.program import dataset
+from bnode_stan.program.problem import Problem, Stepping
+from bnode_stan.program.scales import Scales
+from bnode_stan.results import summary
+from bnode_stan.results.diagnostics import Diagnostics, judge
+from bnode_stan.results.levels import LEVELS
+from bnode_stan.results.names import tree_name
+from bnode_stan.results.storage import load_tree, save_tree
+from bnode_stan.samplers.settings import check
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_HORIZON = 10_000
+WATCHED_TIMES = 10
+_DRAWS_FROM_A_POINT = 2000
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """`draws` is the fit's `predictions` group. `diagnostics` judges the fit together with these trends."""
+
+    draws: xr.Dataset
+    columns: tuple[str, ...]
+    diagnostics: Diagnostics
+    fitted: xr.DataTree
+
+    def quantiles(self, levels: Sequence[float] = LEVELS) -> pd.DataFrame:
+        """time, [series,] variable, quantile, value; by default at the hubs' 23 levels."""
+        return summary.quantile_table(self.draws, self.columns, levels)
+
+    def plot(self, ax: "Axes | Sequence[Axes] | None" = None) -> Any:
+        """The data, the fit and 50/80/95% bands. Returns the axes: one, or an array for several panels."""
+        from bnode_stan.plots.forecast import plot_forecast
+
+        return plot_forecast(self.fitted, self.draws, self.columns, self.diagnostics.converged, ax)
+
+
+def check_horizon(horizon: int) -> None:
+    wanted = f"a whole number of steps from 1 to {MAX_HORIZON:,}"
+    check(
+        "horizon",
+        horizon,
+        lambda steps: isinstance(steps, int | np.integer) and 1 <= steps <= MAX_HORIZON,
+        wanted,
+    )
+
+
+def predict(problem: Problem, fitted: xr.Dataset, last: Any, horizon: int, seed: int) -> xr.Dataset:
+    values = trees.forward_values(problem, fitted, last)
+    if len(values["last_state"]) == 1:  # an optimum, around which the noise alone makes the bands
+        values = {name: np.repeat(x, _DRAWS_FROM_A_POINT, axis=0) for name, x in values.items()}
+    points = problem.data.future(problem.system, horizon)
+    stream = int(np.random.default_rng([seed, 3]).integers(2**31))
+    return trees.predictions(
+        problem, run_forward(problem, values, points, stream), points.times, fitted.sizes["chain"]
+    )
+
+
+def watched_trends(predictions: xr.Dataset, columns: Sequence[str]) -> dict[str, Any]:
+    return summary.scalars(predictions, [f"{column}_trend" for column in columns], WATCHED_TIMES)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """The draws, and all that is needed to forecast from them. `tree` follows ArviZ's conventions."""
+
+    model: Model
+    frame: pd.DataFrame
+    scales: Scales
+    stepping: Stepping
+    sampler: str
+    seed: int
+    diagnostics: Diagnostics
+    tree: xr.DataTree
+
+    def __repr__(self) -> str:
+        return f"<Fit by {self.sampler}> {self.diagnostics}"
+
+    @cached_property
+    def problem(self) -> Problem:
+        data = dataset.dataset(self.model.system, self.frame, self.model.t0)
+        return Problem(self.model.system, data, self.scales, self.stepping, 1 / self.model.temperature)
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each named parameter, then for each state and derived quantity at the last time."""
+        system, posterior = self.model.system, self.tree["posterior"].to_dataset()
+        last = posterior.isel(time=[-1])
+        return summary.summary(summary.scalars(last, [*system.parameters, *system.reported]))
+
+    def forecast(self, horizon: int, covariates: pd.DataFrame | None = None) -> Forecast:
+        """Forecast `horizon` steps past the last observation, and keep the draws in `tree["predictions"]`.
+
+        Covariates keep their last values, unless later rows of the data, or of `covariates`, change them.
+        """
+        check_horizon(horizon)
+        problem = self.problem if covariates is None else self._under(covariates)
+        columns, posterior = tuple(problem.system.observations), self.tree["posterior"].to_dataset()
+        draws = predict(problem, posterior, self.tree["last"].to_dataset(), horizon, self.seed)
+        verdict = self.diagnostics
+        if verdict.converged and verdict.draws > 1:
+            trends = judge(watched_trends(draws, columns))
+            if trends.r_hat_of and not trends.converged:
+                verdict = replace(trends, notes=verdict.notes)
+        lost = max(float((~np.isfinite(draws[tree_name(c)].to_numpy()[:, :, -1])).mean()) for c in columns)
+        if lost:
+            note = f"{lost:.1%} of the forecast's draws blow up, and widen its bands. Shorten the horizon."
+            key = "problems" if lost >= LEVELS[0] else "notes"
+            verdict = replace(verdict, **{key: (*getattr(verdict, key), note)})  # type: ignore[arg-type]
+        self.tree["predictions"] = xr.DataTree(draws)
+        return Forecast(draws, columns, verdict, self.tree)
+
+    def _under(self, covariates: pd.DataFrame) -> Problem:
+        """The problem with the table's covariates in force from its first row on."""
+        problem, data = self.problem, self.problem.data
+        if not problem.system.covariates:
+            raise InputError("The model has no covariates, so a table of them would change nothing.")
+        later = read_table(covariates, value=problem.system.covariates)
+        given = dataset.covariates(problem.system, later, data.clock, data.series)
+        return replace(
+            problem,
+            data=replace(
+                data, covariates={name: old.then(given[name]) for name, old in data.covariates.items()}
+            ),
+        )
+
+    def save(self, path: str | Path) -> None:
+        """Write one netCDF file. An earlier file stays whole until the new one is."""
+        record = {
+            "model": self.model.to_dict(),
+            "scales": self.scales,
+            "stepping": asdict(self.stepping),
+            "sampler": self.sampler,
+            "seed": int(self.seed),
+            "diagnostics": asdict(self.diagnostics),
+        }
+        save_tree(self.tree, "fit", record, Path(path))
+
+
+def load(path: str | Path) -> Fit:
+    """Open a saved fit. Its model is parsed and checked like any other, so the file can run nothing."""
+    tree, record = load_tree(Path(path), "fit")
+    try:
+        verdict = {key: tuple(x) if isinstance(x, list) else x for key, x in record["diagnostics"].items()}
+        frame = trees.dataset_frame(tree["constant_data"].to_dataset())
+        stepping = Stepping(**record["stepping"])
+        model, scales = Model(**record["model"]), record["scales"]
+        return Fit(
+            model, frame, scales, stepping, record["sampler"], record["seed"], Diagnostics(**verdict), tree
+        )
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged: part of the fit is missing. Fit again.") from error

@@ -1,0 +1,52 @@
+"""Choosing a solver and its step, and checking fixed steps against an adaptive solver."""
+
+import math
+
+import numpy as np
+
+from bnode_stan.arrays import Floats
+from bnode_stan.engines.in_process import InProcess
+from bnode_stan.program.problem import Problem
+
+# No posterior mean moves by more than this many of its sds, since that is bounded by the error's sd.
+MOST_ERROR = 0.2
+_CHECKED_DRAWS = 32
+_FINEST = 64  # steps to a reporting period, beyond which an adaptive solver is the cheaper
+
+
+def _densities(problem: Problem, positions: Floats) -> Floats:
+    engine = InProcess(problem.fit_program())
+    return np.array([engine.log_density(position) for position in positions])
+
+
+def is_stiff(problem: Problem, positions: Floats) -> bool:
+    """Whether rk45 runs out of a modest number of steps at most of the positions where bdf solves."""
+    modest = max(5000 // len(problem.data.points.numbers), 30)
+    failed = positions[~np.isfinite(_densities(problem.stepped(method="rk45", max_steps=modest), positions))]
+    if 2 * len(failed) <= len(positions):
+        return False
+    return bool(2 * np.isfinite(_densities(problem.stepped(method="bdf"), failed)).sum() > len(failed))
+
+
+def step_error(problem: Problem, positions: Floats) -> float:
+    """The sd, over draws, of the error that fixed steps make in the log density; for one draw, its size."""
+    flat = positions.reshape(-1, positions.shape[-1])
+    chosen = flat[np.unique(np.linspace(0, len(flat) - 1, _CHECKED_DRAWS).astype(int))]
+    fixed = _densities(problem, chosen)
+    for method in ("rk45", "bdf"):
+        with np.errstate(invalid="ignore"):
+            errors = fixed - _densities(problem.stepped(method=method, tolerance=1e-8), chosen)
+        if np.isfinite(errors).mean() > 0.9:
+            errors = errors[np.isfinite(errors)]
+            return float(errors.std() if len(errors) > 1 else abs(errors[0]))
+    return math.inf
+
+
+def refined(problem: Problem, error: float, positions: Floats) -> Problem:
+    """With a step that should bring the error well within bounds, or else with an adaptive solver."""
+    period = problem.data.clock.spacing.length
+    present = max(round(period / problem.stepping.step), 1)
+    wanted = max(math.ceil(present * min((2 * error / MOST_ERROR) ** 0.25, 4)), present + 1)
+    if wanted <= _FINEST:
+        return problem.stepped(step=period / wanted)
+    return problem.stepped(method="bdf" if is_stiff(problem, positions) else "rk45")

@@ -1,0 +1,243 @@
+"""From a description to a checked system."""
+
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+from bnode_stan.errors import InputError
+from bnode_stan.model.description import Description
+from bnode_stan.model.draft import RESERVED, Draft, located
+from bnode_stan.model.expressions import Call, Expression, Name, Number, names, substitute, total
+from bnode_stan.model.families import Observation, observation
+from bnode_stan.model.neural_ode import add_neural_ode
+from bnode_stan.model.parsing import parse, parse_distribution, spelling, suggestion
+from bnode_stan.model.process_noise import noise_section, process_noise
+from bnode_stan.model.system import Flow, Network, System
+
+MAX_WEIGHTS = 100_000
+MAX_STATES = 200
+MAX_TERMS = 10_000
+
+
+def assemble(description: Description) -> System:
+    draft = Draft(description)
+    _declare(draft, description)
+    if description.neural_ode:
+        if clash := [
+            key for key in ("initial", "flows", "equations", "networks") if getattr(description, key)
+        ]:
+            raise InputError(f"[neural_ode] is the whole field, so the model cannot also have [{clash[0]}].")
+        add_neural_ode(draft, description.neural_ode)
+    elif not description.initial:
+        raise InputError(
+            "The model has no states. Give [initial] with [flows] or [equations], or [neural_ode]."
+        )
+    _add_networks_and_derived(draft, description)
+    _add_dynamics(draft, description)
+    _add_observations(draft, description)
+    section = noise_section(description)
+    if section and not draft.flows and not description.neural_ode:
+        _log_positive_states(draft)
+    noise = process_noise(draft, section) if section else None
+    _check_size(draft)
+    system = System(
+        draft.constants,
+        draft.parameters,
+        frozenset(),
+        draft.covariates,
+        tuple(draft.networks),
+        draft.initial,
+        draft.equations,
+        tuple(draft.flows),
+        draft.reported,
+        draft.observations,
+        noise,
+        draft.links,
+    )
+    return replace(system, per_series=_per_series(system, description))
+
+
+def _declare(draft: Draft, description: Description) -> None:
+    fixed = {name: term for name, term in description.parameters.items() if not isinstance(term, str)}
+    for name, value in [*description.constants.items(), *fixed.items()]:
+        draft.declare(name, "a constant", Name(name))
+        draft.constants[name] = value
+    free = [name for name in description.parameters if name not in fixed]
+    for role, declared in (
+        ("a covariate", description.covariates),
+        ("a state", description.initial),
+        ("a parameter", free),
+        ("a derived quantity", description.derived),
+    ):
+        for name in declared:
+            draft.declare(name, role, Name(name))
+    for name in free:
+        with located(f"the prior of {name}", description.parameters[name]):
+            draft.parameters[name] = draft.read_prior(str(description.parameters[name]))
+            for tree in draft.parameters[name].arguments:
+                draft.refuse(tree, roles=("derived",), reason="but a prior takes only numbers and constants")
+
+
+def _add_networks_and_derived(draft: Draft, description: Description) -> None:
+    """Derived quantities are written out wherever they are used, so they may come in any order."""
+    first = len(draft.networks)
+    for name, section in description.networks.items():
+        draft.declare(name, "a network", None)
+        draft.networks.append(Network(name, (), section.outputs, section))
+    _check_size(draft)
+    for state, tree in draft.reported.items():
+        draft.values[spelling(state)] = tree
+    trees = {}
+    for name, term in description.derived.items():
+        with located(f"derived.{name}", term):
+            trees[name] = parse(term, draft.scope())
+    try:
+        order = list(
+            TopologicalSorter({n: names(tree) & set(trees) for n, tree in trees.items()}).static_order()
+        )
+    except CycleError as error:
+        raise InputError(f"Derived quantities depend on each other: {' -> '.join(error.args[1])}.") from None
+    for name in order:
+        draft.values[spelling(name)] = trees[name] = substitute(trees[name], trees)
+        if _terms(trees[name]) > MAX_TERMS:
+            raise InputError(f"Written out, derived.{name} has more than {MAX_TERMS:,} terms. Simplify it.")
+    draft.reported |= trees
+    for index, (name, section) in enumerate(description.networks.items(), first):
+        inputs = []
+        for term in section.inputs:
+            with located(f"networks.{name}.inputs", term):
+                inputs.append(parse(term, draft.scope()))
+                draft.refuse(inputs[-1], roles=("network",), reason="but a network cannot read a network")
+        draft.networks[index] = replace(draft.networks[index], inputs=tuple(inputs))
+
+
+def _terms(tree: Expression) -> int:
+    count, waiting = 0, [tree]
+    while waiting and count <= MAX_TERMS:
+        count += 1
+        if isinstance(node := waiting.pop(), Call):
+            waiting += node.arguments
+    return count
+
+
+def _add_dynamics(draft: Draft, description: Description) -> None:
+    derived, draft.reported = draft.reported, {}
+    for state, term in description.initial.items():
+        with located(f"initial.{state}", term):
+            start = parse(term, draft.scope())
+            inputs = [x for net in draft.networks if names(start) & set(net.output_names) for x in net.inputs]
+            for tree in (start, *inputs):
+                draft.refuse(tree, roles=("state",), reason="a state. Give both through a parameter")
+            draft.add_state(state, start)
+    draft.reported |= derived
+    for text, term in description.flows.items():
+        with located(f'the flow "{text}"', term):
+            flow = Flow(*draft.flow_ends(text), parse(term, draft.scope()))
+            if flow.name in [known.name for known in draft.flows]:
+                raise InputError("that flow is given twice. Add the two rates.")
+            draft.flows.append(flow)
+    compartments = {end for flow in draft.flows for end in (flow.source, flow.target)}
+    for state, term in description.equations.items():
+        with located(f"equations.{state}", term):
+            if state not in draft.initial:
+                raise InputError(f'"{state}" has no initial value. {suggestion(state, draft.initial)}')
+            if state in compartments:
+                raise InputError(
+                    f'"{state}" also has flows. Write this term as a flow, such as "-> {state}".'
+                )
+            draft.equations[state] = parse(term, draft.scope())
+    for state, start in draft.initial.items():
+        if state not in compartments and state not in draft.equations:
+            raise InputError(
+                f'The state "{state}" has no flow and no equation. Add one, or make it a constant.'
+            )
+        if state in compartments and isinstance(start, Number) and start.value < 0:
+            raise InputError(f'The compartment "{state}" starts at {start.value:g}. It must be 0 or more.')
+
+
+def _add_observations(draft: Draft, description: Description) -> None:
+    def incidence(ends: list[str]) -> Expression:
+        """The flow between two compartments, or all that enters one."""
+        chosen = [
+            flow
+            for flow in draft.flows
+            if ends
+            in ([spelling(str(flow.source)), spelling(str(flow.target))], [spelling(str(flow.target))])
+        ]
+        if not chosen:
+            known = ", ".join(f'"{flow.name}"' for flow in draft.flows) or "none"
+            raise InputError(f"incidence({', '.join(ends)}) matches no flow. The model's flows: {known}.")
+        return total(Name(flow.incidence) for flow in chosen)
+
+    scope = replace(draft.scope(), lookups={**draft.scope().lookups, "incidence": incidence})
+    for column, text in description.observe.items():
+        with located(f"observe.{column}", text):
+            if column in RESERVED[1:] or column in draft.covariates:
+                raise InputError(f'"{column}" cannot be an observed column. Rename it.')
+            seen = draft.observations[column] = observation(parse_distribution(text, scope))
+            if trials := seen.arguments.get("n"):
+                draft.refuse(
+                    trials,
+                    roles=("parameter", "state", "network"),
+                    reason="but a binomial's n comes from constants and covariates. Try poisson or neg_binomial",
+                )
+                if names(trials) & {flow.incidence for flow in draft.flows}:
+                    raise InputError("a binomial's n cannot be an incidence. Try poisson or neg_binomial.")
+            for role in ("sd", "phi", "df"):
+                if isinstance(tree := seen.arguments.get(role), Number) and tree.value <= 0:
+                    raise InputError(f"its {role} must be above 0.")
+
+
+def _log_positive_states(draft: Draft) -> None:
+    """Put noise on the log of each state that its data show to be positive, so that it stays so."""
+    positive = [
+        state
+        for state, start in draft.initial.items()
+        if not (isinstance(start, Number) and start.value <= 0)
+        and any(
+            (seen.counts or seen.family == "lognormal") and seen.centre == Name(state)
+            for seen in draft.observations.values()
+        )
+    ]
+    starts, draft.initial = draft.initial, {}
+    for state, start in starts.items():
+        draft.add_state(state, start, "log" if state in positive else None)
+    natural = {state: draft.reported[state] for state in positive}
+    draft.equations = {
+        solved: substitute(draft.equations[state], natural) / natural.get(state, Number(1))
+        for solved, state in zip(draft.initial, starts, strict=True)
+    }
+    draft.reported = {name: substitute(tree, natural) for name, tree in draft.reported.items()}
+    draft.networks = [
+        replace(network, inputs=tuple(substitute(tree, natural) for tree in network.inputs))
+        for network in draft.networks
+    ]
+    draft.observations = {
+        column: Observation(seen.family, {role: substitute(x, natural) for role, x in seen.arguments.items()})
+        for column, seen in draft.observations.items()
+    }
+
+
+def _check_size(draft: Draft) -> None:
+    if len(draft.initial) > MAX_STATES:
+        raise InputError(f"The model has {len(draft.initial)} states; the limit is {MAX_STATES}.")
+    weights = sum(rows * columns for network in draft.networks for rows, columns in network.shapes)
+    if weights > MAX_WEIGHTS:
+        raise InputError(f"The networks have {weights:,} weights; the limit is {MAX_WEIGHTS:,}. Shrink them.")
+
+
+def _per_series(system: System, description: Description) -> frozenset[str]:
+    """Those asked for, those that only set starting values, and those whose prior differs by series."""
+    for name in description.per_series:
+        if name not in system.parameters and name not in system.constants:
+            raise InputError(f'per_series names "{name}". {suggestion(name, system.parameters)}')
+    noise = [system.noise.timescale, *system.noise.sizes.values()] if system.noise else []
+    if shared := names(*noise) & set(description.per_series):
+        raise InputError(f"per_series names {min(shared)}, but all series share their process noise's size.")
+    later = system.mentioned(*noise, *system.equations.values(), *(flow.rate for flow in system.flows))
+    starting = system.mentioned(*system.initial.values()) - later
+    firsts = {f"first({column})" for column in system.observations}
+    return frozenset(
+        name
+        for name, prior in system.parameters.items()
+        if name in description.per_series or name in starting or names(*prior.arguments) & firsts
+    )

@@ -1,0 +1,166 @@
+"""Users' text to expression trees, against a fixed list of forms. Nothing is ever run."""
+
+import ast
+import difflib
+import keyword
+import math
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+
+from bnode_stan.errors import InputError
+from bnode_stan.model.expressions import FUNCTIONS, Call, Expression, Number, call, names
+
+MAX_LENGTH = 10_000
+MAX_DEPTH = 100
+
+_BINARY = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "pow"}
+_ALIASES = {"sigmoid": "inv_logit", "expit": "inv_logit", "fmin": "min", "fmax": "max", "fabs": "abs"}
+# A letter that marks Python's keywords as plain names while the text is parsed.
+_MARK = "\u01c3"
+
+
+def spelling(name: str) -> str:
+    """The name as Python's parser reads it: the micro sign and Greek mu, for one, are the same."""
+    return unicodedata.normalize("NFKC", name)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    choices = list(known)
+    close = difflib.get_close_matches(name, choices, n=1) or [c for c in choices if c.lower() == name.lower()]
+    if close:
+        return f'Did you mean "{close[0]}"?'
+    return f"Known here: {', '.join(choices)}." if choices else "None is declared."
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What an expression may mention. `lookups` are calls on bare names, such as incidence(S, I)."""
+
+    values: Mapping[str, Expression]
+    outputs: Mapping[str, list[Expression]] = field(default_factory=dict)
+    lookups: Mapping[str, Callable[[list[str]], Expression]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    name: str
+    arguments: tuple[Expression, ...]
+    keywords: dict[str, Expression]
+
+
+def parse(text: str | float, scope: Scope) -> Expression:
+    return _tree(_syntax(str(text)), scope, 0)
+
+
+def parse_distribution(text: str, scope: Scope) -> Distribution:
+    """Read `name(arguments, keyword=value)`, or a bare name."""
+    match _syntax(text):
+        case ast.Name(name):
+            return Distribution(_unmarked(name), (), {})
+        case ast.Call(ast.Name(name), arguments, keywords):
+            return Distribution(
+                _unmarked(name),
+                tuple(_tree(argument, scope, 0) for argument in arguments),
+                {str(item.arg): _tree(item.value, scope, 0) for item in keywords},
+            )
+    raise InputError("it should read like normal(0, 1).")
+
+
+def _syntax(text: str) -> ast.expr:
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"it is longer than {MAX_LENGTH:,} characters. Name its parts under [derived].")
+    line = " ".join(text.replace("\u2212", "-").split())
+    if "#" in line:
+        raise InputError("a comment belongs outside the quotes.")
+    marked = re.sub(r"\w+", lambda word: word[0] + _MARK * keyword.iskeyword(word[0]), line)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(marked, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise InputError("it is not an expression. Check the brackets, and write products with *.") from None
+
+
+def _unmarked(name: str) -> str:
+    return name.removesuffix(_MARK)
+
+
+def _tree(node: ast.expr, scope: Scope, depth: int) -> Expression:
+    if depth > MAX_DEPTH:
+        raise InputError(f"it nests deeper than {MAX_DEPTH} levels. Name its parts under [derived].")
+    match node:
+        case ast.Constant(int() | float() as value):
+            if abs(value) > 1e300 or math.isnan(value):
+                raise InputError("a number in it is too large.")
+            return Number(float(value))
+        case ast.Name(name):
+            return _value(_unmarked(name), scope)
+        case ast.Subscript(ast.Name(name), ast.Constant(int() as index)) if _unmarked(name) in scope.outputs:
+            outputs = scope.outputs[_unmarked(name)]
+            if index >= len(outputs):
+                raise InputError(f"{name}'s outputs count from 0, so the last is {name}[{len(outputs) - 1}].")
+            return outputs[index]
+        case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
+            inner = _tree(operand, scope, depth + 1)
+            return call("negate", inner) if isinstance(sign, ast.USub) else inner
+        case ast.BinOp(left, operator, right) if type(operator) in _BINARY:
+            return _finite(_BINARY[type(operator)], [_tree(x, scope, depth + 1) for x in (left, right)])
+        case ast.BinOp(_, ast.BitXor(), _):
+            raise InputError("write powers with **, not ^.")
+        case ast.Call(ast.Name(name), arguments, []) if name in scope.lookups:
+            return scope.lookups[name]([_bare(name, argument) for argument in arguments])
+        case ast.Call(ast.Name(name), arguments, []):
+            return _function(_unmarked(name), [_tree(x, scope, depth + 1) for x in arguments])
+    raise InputError(
+        f"{_shown(node)} is not allowed. Use numbers, names, + - * / ** and functions such as exp; "
+        "for a switch in time, use a covariate."
+    )
+
+
+def _shown(node: ast.expr) -> str:
+    try:
+        return ast.unparse(node).replace(_MARK, "")[:60]
+    except (RecursionError, ValueError):
+        return "part of it"
+
+
+def _value(name: str, scope: Scope) -> Expression:
+    if name in scope.values:
+        return scope.values[name]
+    if name not in scope.outputs:
+        raise InputError(f'unknown name "{name}". {suggestion(name, [*scope.values, *scope.outputs])}')
+    if len(scope.outputs[name]) > 1:
+        raise InputError(f"{name} has several outputs. Write {name}[0], {name}[1] and so on.")
+    return scope.outputs[name][0]
+
+
+def _bare(function: str, node: ast.expr) -> str:
+    match node:
+        case ast.Name(name):
+            return _unmarked(name)
+        case ast.Constant(str() as name):
+            return name
+    raise InputError(f"{function}() takes plain names.")
+
+
+def _function(written: str, arguments: list[Expression]) -> Expression:
+    name = _ALIASES.get(written, written)
+    if name == "incidence":
+        raise InputError("incidence() belongs under [observe], in a model with flows.")
+    if name not in FUNCTIONS:
+        raise InputError(f'unknown function "{written}". {suggestion(written, FUNCTIONS)}')
+    if name in ("min", "max") and 2 < len(arguments) <= MAX_DEPTH:
+        return reduce(lambda left, right: call(name, left, right), arguments)
+    if len(arguments) != FUNCTIONS[name].arity:
+        raise InputError(f"{written}() takes {FUNCTIONS[name].arity} argument(s), not {len(arguments)}.")
+    return _finite(name, arguments)
+
+
+def _finite(function: str, arguments: list[Expression]) -> Expression:
+    tree = call(function, *arguments)
+    if isinstance(tree, Call) and not names(tree):
+        raise InputError("part of it has no finite value, as with 1 / 0 or log(0).")
+    return tree

@@ -1,0 +1,137 @@
+"""The checked system that every form of model comes down to."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+from bnode_stan.model.description import Layers
+from bnode_stan.model.expressions import Expression, Name, names, vanishes_with
+from bnode_stan.model.families import Observation
+from bnode_stan.model.priors import Prior
+
+TIME_NAME = "t"
+SPACING = Name("spacing()")
+DAY = Name("day()")
+PACE = Name("pace()")
+TOTAL = Name("total()")
+
+
+def scale(kind: str, of: str) -> Name:
+    """A number measured from the data, such as spread(x), unless the model's [scales] sets it."""
+    return Name(f"{kind}({of})")
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    inputs: tuple[Expression, ...]
+    outputs: int
+    layers: Layers
+
+    @property
+    def output_names(self) -> list[str]:
+        return [f"{self.name}[{index}]" for index in range(self.outputs)]
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """Each layer's weights, a row for each unit, with the biases in the last column."""
+        widths = [len(self.inputs), *self.layers.hidden, self.outputs]
+        return [(units, inputs + 1) for inputs, units in pairwise(widths)]
+
+    @property
+    def layer_names(self) -> list[str]:
+        return [f"{self.name}.layer{number}" for number in range(1, len(self.shapes) + 1)]
+
+
+@dataclass(frozen=True)
+class Flow:
+    source: str | None
+    target: str | None
+    rate: Expression
+
+    @property
+    def name(self) -> str:
+        return f"{self.source or ''} -> {self.target or ''}".strip()
+
+    @property
+    def incidence(self) -> str:
+        return f"incidence({self.name})"
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Process noise: on the log rates of flows if the system has any, else on its states."""
+
+    sizes: dict[str, Expression]
+    timescale: Expression
+    step: float | None
+
+
+@dataclass(frozen=True)
+class System:
+    constants: dict[str, float]
+    parameters: dict[str, Prior]
+    per_series: frozenset[str]
+    covariates: tuple[str, ...]
+    networks: tuple[Network, ...]
+    initial: dict[str, Expression]  # the states that the solver advances, which may be logs or logits
+    equations: dict[str, Expression]
+    flows: tuple[Flow, ...]
+    reported: dict[str, Expression]  # the user's states and derived quantities
+    observations: dict[str, Observation]
+    noise: Noise | None
+    links: dict[str, tuple[str, str]]  # solver's state -> ("log" or "logit", the user's state)
+
+    @property
+    def states(self) -> list[str]:
+        return list(self.initial)
+
+    @property
+    def segmented(self) -> bool:
+        return self.noise is not None and not self.flows
+
+    @property
+    def noisy_flows(self) -> list[Flow]:
+        return [flow for flow in self.flows if self.noise and flow.name in self.noise.sizes]
+
+    @cached_property
+    def counted_flows(self) -> list[Flow]:
+        """Those whose incidence is observed."""
+        used = names(*(tree for seen in self.observations.values() for tree in seen.arguments.values()))
+        return [flow for flow in self.flows if flow.incidence in used]
+
+    @cached_property
+    def compartments(self) -> list[str]:
+        ends = {end for flow in self.flows for end in (flow.source, flow.target)}
+        return [state for state in self.states if state in ends]
+
+    @cached_property
+    def never_negative(self) -> list[str]:
+        """Compartments that cannot be overdrawn, since every way out closes as they empty."""
+        return [
+            state
+            for state in self.compartments
+            if all(vanishes_with(flow.rate, state) for flow in self.flows if flow.source == state)
+        ]
+
+    @cached_property
+    def closed_groups(self) -> list[list[str]]:
+        """Sets of linked compartments that nobody enters or leaves."""
+        groups: list[set[str | None]] = []
+        for flow in self.flows:
+            ends = {flow.source, flow.target}
+            touched = [group for group in groups if group & ends]
+            groups = [group for group in groups if not group & ends] + [ends.union(*touched)]
+        return [[state for state in self.states if state in group] for group in groups if None not in group]
+
+    def counts_incidence(self, column: str) -> bool:
+        used = names(*self.observations[column].arguments.values())
+        return any(flow.incidence in used for flow in self.flows)
+
+    def networks_in(self, *trees: Expression) -> list[Network]:
+        used = names(*trees)
+        return [network for network in self.networks if used & set(network.output_names)]
+
+    def mentioned(self, *trees: Expression) -> set[str]:
+        """The names in the trees and in the inputs of the networks that they read."""
+        return names(*trees, *(tree for network in self.networks_in(*trees) for tree in network.inputs))

@@ -1,0 +1,1 @@
+"""A system and a data set as Stan text and Stan data."""

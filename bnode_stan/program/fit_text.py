@@ -1,0 +1,217 @@
+"""The Stan program that fits a system."""
+
+import re
+
+from bnode_stan.model.priors import Prior
+from bnode_stan.program.layout import braced, program_text
+from bnode_stan.program.networks import weight_priors
+from bnode_stan.program.observations import state_reader
+from bnode_stan.program.parts import FUTURE, Parts
+from bnode_stan.program.symbols import Dialect
+from bnode_stan.program.whitening import last_layer, whitened_network
+
+_HEADING = """Written by bnode_stan. Prefixes mark the model's own names:
+p_ parameters, c_ constants, s_ scales, x_ states, u_ covariates, w_ weights, y_ observations."""
+
+
+def fit_text(parts: Parts) -> str:
+    return program_text(
+        _HEADING,
+        {
+            "functions": parts.functions(),
+            "data": _data(parts),
+            "parameters": _parameters(parts),
+            **({"transformed parameters": body} if (body := _whitened(parts)) else {}),
+            "model": _model(parts),
+            "generated quantities": _generated(parts),
+        },
+    )
+
+
+def _data(parts: Parts) -> list[str]:
+    lines = [*parts.shared_data(), "", *parts.grid_data("")]
+    lines.append("array[n_series] int last_slot;")
+    if parts.system.segmented:
+        n = len(parts.system.states)
+        lines += [
+            f"vector[{n}] state_centre;",
+            f"vector<lower=0>[{n}] state_spread;",
+            "array[n_columns] int start_index;  // where each segment starts, among the initial states and knots",
+            "array[n_columns] int end_slot;",
+        ]
+    if parts.centred:
+        lines.append("array[n_columns * n_intervals] int interval_slot;")
+    return [
+        *lines,
+        *(line for column in parts.columns for line in column.declarations()),
+        "",
+        *parts.grid_data(FUTURE),
+        "",
+        "real log_prior_mass;  // what the priors' bounds leave, so that the density is normalised",
+        "real<lower=0> power;  // on the likelihood: 1 / temperature, or 0 for the prior alone",
+        "int<lower=0, upper=1> free_power;  // 1 makes the power a last parameter, for tempering",
+        "int<lower=0, upper=1> generate;  // paths, replicates and log_lik",
+        "int<lower=0, upper=generate> forecast;",
+    ]
+
+
+def _bounds(parts: Parts, prior: Prior) -> str:
+    sides = {"lower": prior.lower, "upper": prior.upper}
+    given = [f"{side}=({parts.by_series.text(tree)})" for side, tree in sides.items() if tree]
+    return re.sub(r"=\(([\w.]+)\)", r"=\1", f"<{', '.join(given)}>") if given else ""
+
+
+def _parameters(parts: Parts) -> list[str]:
+    system, of = parts.system, parts.symbols.of
+    lines = [parts.declare(name, _bounds(parts, prior)) for name, prior in system.parameters.items()]
+    whitened = whitened_network(system)
+    for network in system.networks:
+        for layer, (units, columns) in zip(network.layer_names, network.shapes, strict=True):
+            if network == whitened and layer == network.layer_names[-1]:
+                lines.append(
+                    f"matrix[{units}, {columns}] {of('residual', network.name)};  // sets the last layer"
+                )
+            else:
+                lines.append(f"matrix[{units}, {columns}] {of('w', layer)};  // biases last")
+    if system.segmented:
+        lines.append(f"matrix[{len(system.states)}, n_columns] knots;  // scaled states after each segment")
+    for flow in system.noisy_flows:
+        note = "the log amount in each interval" if flow == parts.centred else "standardised process noise"
+        lines.append(f"matrix[n_intervals, n_series] {of('z', flow.name)};  // {note}")
+    return [*lines, "vector[free_power] beta;"]
+
+
+def _segment_ends(parts: Parts) -> list[str]:
+    n = len(parts.system.states)
+    return [
+        *parts.initial(),
+        f"matrix[{n}, n_columns] finish = rep_matrix(state_centre, n_columns)"
+        " + diag_pre_multiply(state_spread, knots);",
+        f"matrix[{n}, n_columns] start = append_col(initial, finish)[:, start_index];",
+        f"vector[{n}] kick_sd = {parts.noise_size(parts.system.states[0])} * state_unit;  // per root time",
+    ]
+
+
+def _whitened(parts: Parts) -> list[str]:
+    network = whitened_network(parts.system)
+    if network is None:
+        return []
+    symbols = parts.symbols
+    body = last_layer(symbols, network, Dialect(symbols, "n_columns"))
+    for name in symbols.per_series & {*parts.system.parameters, *parts.known}:
+        body = [re.sub(rf"\b{symbols.value(name)}\b", r"\g<0>[column_series]", line) for line in body]
+    units, columns = network.shapes[-1]
+    return [
+        f"matrix[{units}, {columns}] {symbols.of('w', network.layer_names[-1])};",
+        "real log_jacobian = 0;",
+        "// Given the knots, the last layer is nearly a linear regression. Sampling its residual is exact.",
+        *braced("", [*parts.layers(network.name), *_segment_ends(parts), *body]),
+    ]
+
+
+def _path(parts: Parts) -> list[str]:
+    """Declare `path`, and the process noise that it took."""
+    system, of, solve = parts.system, parts.symbols.of, parts.solve
+    slots = "(n_steps + 1) * n_columns"
+    lines = parts.layers()
+    if system.segmented:
+        none = ["rep_matrix(0, 1, n_columns)"] * len(system.states)
+        solved = f"append_col({solve.call('', 'start', none)}, finish)"
+        return [*lines, *_segment_ends(parts), f"matrix[{solve.rows}, {slots} + n_columns] path = {solved};"]
+    lines += parts.initial()
+    kind = "matrix[n_intervals, n_series]"
+    for flow in system.noisy_flows:
+        if flow != parts.centred:
+            value = parts.autoregression(flow, "", of("z", flow.name), "rep_row_vector(0, n_series)", "1")
+            lines.append(f"{kind} {of('noise', flow.name)} = {value};")
+    centred = parts.centred.name if parts.centred else None
+    noises = [of("z" if name == centred else "noise", name) for name in solve.noisy]
+    lines.append(f"matrix[{solve.rows}, {slots}] path = {solve.call('', 'initial', noises, centred=True)};")
+    if centred:
+        taken = f"to_matrix(path[{solve.rows - 1}, interval_slot], n_intervals, n_series)"
+        lines.append(f"{kind} {of('noise', centred)} = {taken};")
+    return lines
+
+
+def _priors(parts: Parts) -> list[str]:
+    system, symbols = parts.system, parts.symbols
+    lines = ["target += -log_prior_mass;"]
+    for name, prior in system.parameters.items():
+        if prior.name != "flat":
+            density = "double_exponential" if prior.name == "laplace" else prior.name
+            arguments = ", ".join(map(parts.by_series.text, prior.arguments))
+            lines.append(f"target += {density}_lpdf({symbols.value(name)} | {arguments});")
+    lines += [line for network in system.networks for line in weight_priors(symbols, network)]
+    lines += ["target += log_jacobian;"] * bool(whitened_network(system))
+    free = [flow for flow in system.noisy_flows if flow != parts.centred]
+    return lines + [f"target += std_normal_lpdf(to_vector({symbols.of('z', flow.name)}));" for flow in free]
+
+
+def _path_priors(parts: Parts) -> list[str]:
+    """The process noise whose density needs the path."""
+    if parts.system.segmented:
+        return [
+            "target += normal_lpdf(to_vector(finish - path[:, end_slot]) | 0,"
+            " to_vector(kick_sd * sqrt(clock[n_steps + 1] - clock[1])));",
+            "target += n_columns * sum(log(state_spread));",
+        ]
+    if flow := parts.centred:
+        noise, size = parts.symbols.of("noise", flow.name), parts.noise_size(flow.name)
+        return [
+            f"target += autoregression_log_density(n_intervals, {noise}, {size}, {parts.scalar.text(parts.keep)});",
+            f"target += sum(path[{parts.solve.rows}, interval_slot]);  // the Jacobian from amounts to noise",
+        ]
+    return []
+
+
+def _overdrawn(parts: Parts) -> list[str]:
+    system = parts.system
+    lowest = [
+        f"min({'initial' if state in system.never_negative else 'path'}[{row}])"
+        for row, state in enumerate(system.states, 1)
+        if state in system.compartments
+    ]
+    if not lowest:
+        return []
+    return [
+        f"real lowest = min([{', '.join(lowest)}]);",
+        *braced("if (lowest < 0)", ['reject("a compartment is negative");']),
+    ]
+
+
+def _model(parts: Parts) -> list[str]:
+    path_priors = _path_priors(parts)
+    fitted = [
+        *_path(parts),
+        *path_priors,
+        *_overdrawn(parts),
+        "real likelihood = 0;",
+        *(line for column in parts.columns for line in column.likelihood()),
+        "target += (free_power ? beta[1] : power) * likelihood;",
+    ]
+    return [*_priors(parts), *(fitted if path_priors else braced("if (free_power || power > 0)", fitted))]
+
+
+def _generated(parts: Parts) -> list[str]:
+    system, width = parts.system, "generate * n_points"
+    noisy = [] if system.segmented else parts.solve.noisy
+    declared = [
+        f"matrix[{len(system.reported)}, {width}] states;  // the model's states, then its derived quantities",
+        f"matrix[{len(system.states)}, generate * n_series] last_state;",
+        *[f"matrix[{len(noisy)}, generate * n_series] last_noise;"] * bool(noisy),
+        f"vector[generate * ({' + '.join(column.n_terms for column in parts.columns)})] log_lik;",
+    ]
+    body = [
+        *_path(parts),
+        f"states = {state_reader(parts.symbols).call('path')};",
+        f"last_state = path[1:{len(system.states)}, last_slot];",
+        *(f"last_noise[{i}] = {parts.symbols.of('noise', x)}[n_intervals];" for i, x in enumerate(noisy, 1)),
+    ]
+    offset = ""
+    for column in parts.columns:
+        declared += [f"row_vector[{width}] {column.of(prefix)};" for prefix in ("mean", "replicate")]
+        body += column.fill("path", "", "mean", "replicate") + column.pointwise(offset)
+        offset += f"{column.n_terms} + "
+    declared += parts.future_declarations(f"forecast * {FUTURE}n_points")
+    body += braced("if (forecast)", parts.future("last_state", "last_noise", "0"))
+    return [*declared, *braced("if (generate)", body)]

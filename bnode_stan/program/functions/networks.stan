@@ -1,0 +1,13 @@
+// Fold scales into a layer, so that result * [x; 1] = gain .* (raw * [(x - centre) ./ spread; 1]).
+// raw: units x (n + 1), with the biases last. centre, spread: n. gain: units.
+matrix scaled_layer(matrix raw, int n, vector centre, vector spread, vector gain) {
+  return diag_pre_multiply(gain, append_col(diag_post_multiply(raw[:, 1:n], inv(spread)),
+                                            raw[:, n + 1] - raw[:, 1:n] * (centre ./ spread)));
+}
+
+// The weights of the regression Y = W * X + unit noise, under a standard normal prior on W, given their
+// standardised residual E. L is the Cholesky factor of I + X * X'; the log Jacobian is -sum(log(diagonal(L)))
+// for each row. X: features x cases. Y: outputs x cases. E: outputs x features.
+matrix regression_weights(matrix L, matrix X, matrix Y, matrix E) {
+  return mdivide_right_tri_low(mdivide_left_tri_low(L, X * Y')' + E, L);
+}

@@ -1,0 +1,174 @@
+"""The steps that the solver takes, and where each point lies among them."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from bnode_stan.arrays import Floats, Integers
+from bnode_stan.errors import InputError
+from bnode_stan.model.expressions import evaluate
+from bnode_stan.model.system import TIME_NAME
+from bnode_stan.program.dataset import MAX_COUNT, Covariate, Points
+from bnode_stan.program.parts import Parts
+
+MAX_STEPS = 100_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    """From `start` to the last point, every step ends at each point, period, knot and change of covariate."""
+
+    parts: Parts
+    start: float
+    points: Points
+    covariates: dict[str, Covariate]
+    n_series: int
+    knots: Floats  # the ends of the intervals of process noise
+    max_step: float
+    segments: bool = False
+
+    def data(self, known: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+        times = self._times()
+        knots = _nearest(times, np.append(self.start, self.knots))
+        bounds = knots if self.segments else np.array([0, len(times) - 1])
+        n_steps, n_runs = max(int(np.diff(bounds).max()), 1), len(bounds) - 1
+        # Short runs are padded with steps of no length.
+        node = np.minimum(bounds[:-1] + np.arange(n_steps + 1)[:, None], bounds[1:])
+        series = np.arange(self.n_series)
+
+        def slots(nodes: Integers) -> Integers:
+            """For nodes of shape (..., series, n). A node that ends a run is found at the end of that run."""
+            run = np.maximum(np.searchsorted(bounds, nodes) - 1, 0)
+            return np.asarray((series[:, None] * n_runs + run) * (n_steps + 1) + nodes - bounds[run] + 1)
+
+        at = _nearest(times, self.points.numbers)
+        slot = slots(at)
+        data: dict[str, Any] = {}
+        if self.segments:
+            # A point on a knot reads the state after that knot's noise, which is stored behind the path.
+            behind = (n_steps + 1) * n_runs * self.n_series + series[:, None] * n_runs
+            slot = np.where(np.isin(at, knots[1:]), behind + np.searchsorted(knots, at), slot)
+            previous = self.n_series + series[:, None] * n_runs + np.arange(n_runs)
+            previous[:, 0] = series + 1
+            data |= {"start_index": previous.ravel(), "end_slot": slots(knots[1:]).ravel()}
+        event = np.zeros(n_steps, dtype=int)
+        if len(self.knots) and not self.segments:
+            acts = knots[1:] - 1 if self.parts.system.segmented else knots[:-1]
+            event[np.maximum(acts, 0)] = np.arange(1, len(knots))
+        clock = times[node]
+        middle = (clock[1:] + clock[:-1]) / 2
+        of = self.parts.symbols.of
+        held = {
+            name: np.hstack([covariate.at(s, middle) for s in series])
+            for name, covariate in self.covariates.items()
+        }
+        at_points = {
+            name: np.concatenate([covariate.at(s, self.points.numbers + self._tolerance) for s in series])
+            for name, covariate in self.covariates.items()
+        }
+        point_time = np.tile(self.points.numbers, self.n_series)
+        data |= {
+            "n_steps": n_steps,
+            "n_columns": n_runs * self.n_series,
+            "clock": np.tile(clock, self.n_series),
+            "column_series": np.repeat(series + 1, n_runs),
+            "n_intervals": len(self.knots),
+            "span": np.diff(np.append(self.start, self.knots)),
+            "event": event,
+            "interval_slot": slots(knots[:-1]).ravel(),
+            "n_points": slot.size,
+            "slot": slot.ravel(),
+            "last_slot": slot[:, -1],
+            "point_series": np.repeat(series + 1, len(at)),
+            "point_time": point_time,
+            **{of("steps", name): values for name, values in held.items()},
+            **{of("points", name): values for name, values in at_points.items()},
+        }
+        if self.parts.method != "rk4":
+            pieces = self._pieces(data["clock"], event, list(held.values()))
+            data |= {"n_pieces": len(pieces), "pieces": pieces}
+        for column, began in self.points.began.items():
+            first = _nearest(times, began)
+            steps = at - np.arange(max(int((at - first).max()), 1))[:, None, None]
+            window = slots(np.where(steps > first, steps, 0))  # nothing has flowed at node 0
+            data |= {
+                of("longest", column): len(window),
+                of("window", column): window.reshape(len(window), -1),
+            }
+        data |= self._trials(known | at_points | {TIME_NAME: point_time})
+        return {prefix + name: value for name, value in data.items()}
+
+    @property
+    def _tolerance(self) -> float:
+        """Times this close are the same time, rounded differently."""
+        end = float(self.points.numbers[-1])
+        return 1e-9 * (end - self.start) + 1e-13 * max(abs(end), abs(self.start))
+
+    def _times(self) -> Floats:
+        end = self.points.numbers[-1]
+        changes = [when for covariate in self.covariates.values() for when, _ in covariate.changes]
+        began = [values.ravel() for values in self.points.began.values()]
+        marks = np.unique(np.concatenate([[self.start], self.points.numbers, self.knots, *began, *changes]))
+        marks = marks[(marks >= self.start) & (marks <= max(end, self.start))]
+        marks = marks[np.append(True, np.diff(marks) > self._tolerance)]
+        counts = np.ones(len(marks) - 1)
+        if self.parts.method == "rk4":
+            counts = np.maximum(np.ceil(np.diff(marks) / self.max_step / 1.05), 1)
+        if counts.sum() > MAX_STEPS:
+            raise InputError(
+                f"The solver would take {counts.sum():,.0f} steps from t0 = {self.start:g} to {end:g}; the "
+                f"limit is {MAX_STEPS:,}. Check t0, shorten the span, or use a longer step or --solver rk45."
+            )
+        between = [
+            np.linspace(a, b, int(n) + 1)[1:] for (a, b), n in zip(pairwise(marks), counts, strict=True)
+        ]
+        return np.concatenate([marks[:1], *between])
+
+    def _pieces(self, clock: Floats, event: Integers, held: list[Floats]) -> list[tuple[int, int, int]]:
+        system = self.parts.system
+        fresh = np.zeros(clock[1:].shape, dtype=bool)
+        fresh[0] = True
+        # A counted flow starts from zero at each step, as a difference of totals would lose its digits.
+        fresh |= bool(system.counted_flows)
+        fresh[np.roll(event, 1 if system.segmented else 0) > 0] = True
+        for values in held:
+            fresh[1:] |= np.diff(values, axis=0) != 0
+        pieces = []
+        for column, length in enumerate((np.diff(clock, axis=0) > 0).sum(axis=0)):
+            edges = [*np.flatnonzero(fresh[:length, column]), length]
+            pieces += [(column + 1, int(a) + 1, int(b - a)) for a, b in pairwise(edges)]
+        return pieces
+
+    def _trials(self, known: dict[str, Any]) -> dict[str, Any]:
+        found = {}
+        for column, seen in self.parts.system.observations.items():
+            if seen.family == "binomial":
+                n = np.broadcast_to(evaluate(seen.arguments["n"], known), known[TIME_NAME].shape)
+                if not (np.isclose(n, np.round(n), rtol=1e-12) & (n >= 0) & (n <= MAX_COUNT)).all():
+                    raise InputError(f'The binomial\'s n for "{column}" must be a whole number, 0 or more.')
+                found[self.parts.symbols.of("trials", column)] = np.round(n).astype(int)
+        return found
+
+
+def _nearest(times: Floats, wanted: Floats) -> Integers:
+    return np.searchsorted((times[1:] + times[:-1]) / 2, wanted)
+
+
+def noise_knots(start: float, times: Floats, step: float, *, backward: bool) -> Floats:
+    """The ends of the noise's intervals: whole steps back from the last time, or on from the start.
+
+    A knot near a time moves onto it, so that months and rounded times need no extra steps.
+    """
+    end = float(times[-1])
+    count = max(math.ceil((end - start) / step - (0.5 if backward else 0.05)), 1)
+    if count > MAX_STEPS:
+        raise InputError(
+            f"Process noise would need {count:,} intervals. Check t0, or raise process_noise.step."
+        )
+    inner = end - step * np.arange(count - 1, 0, -1) if backward else start + step * np.arange(1, count)
+    near = times[_nearest(times, inner)]
+    snapped = np.where(np.abs(near - inner) < 0.3 * step, near, inner)
+    return np.append(snapped[(snapped > start) & (snapped < end)], end)

@@ -1,0 +1,99 @@
+"""Stan text for networks: their scales, their value, and the prior on their weights."""
+
+import math
+
+from bnode_stan.model.expressions import Expression
+from bnode_stan.model.system import Network
+from bnode_stan.program.symbols import Dialect, Symbols
+
+# tanh(z) = 2 inv_logit(2 z) - 1 is folded into the weights, since inv_logit is twice as fast.
+_ACTIVATIONS = {
+    "tanh": "inv_logit({})",
+    "sigmoid": "inv_logit({})",
+    "relu": "fmax({}, 0.0)",
+    "softplus": "log1p_exp({})",
+}
+SCALE_KINDS = ("centres", "spreads", "gains")
+
+
+def scale_declarations(symbols: Symbols) -> list[str]:
+    lines = []
+    for network in symbols.system.networks:
+        centres, spreads, gains = (symbols.of(kind, network.name) for kind in SCALE_KINDS)
+        lines += [
+            f"vector[{len(network.inputs)}] {centres};  // the network reads (input - centre) / spread",
+            f"vector<lower=0>[{len(network.inputs)}] {spreads};",
+            f"vector<lower=0>[{network.outputs}] {gains};  // and its outputs are multiplied by these",
+        ]
+    return lines
+
+
+def hidden_scale(network: Network, width: int) -> tuple[float, float]:
+    """The centre and spread that turn a hidden layer, as computed, into the next layer's inputs."""
+    root = math.sqrt(width) if network.layers.scaled else 1.0
+    return (0.5, 0.5 * root) if network.layers.activation == "tanh" else (0.0, root)
+
+
+def scaled_layers(symbols: Symbols, network: Network, count: int | None = None) -> list[str]:
+    """Declare the layers that the solver applies, or the first `count`, from the raw weights."""
+    lines = []
+    for index, (layer, (units, columns)) in enumerate(zip(network.layer_names, network.shapes, strict=True)):
+        n = columns - 1
+        if index == 0:
+            root = f" * sqrt({n}.0)" if network.layers.scaled and n > 1 else ""
+            inputs = f"{symbols.of('centres', network.name)}, {symbols.of('spreads', network.name)}{root}"
+        else:
+            inputs = ", ".join(f"rep_vector({value!r}, {n})" for value in hidden_scale(network, n))
+        if index == len(network.shapes) - 1:
+            gain = symbols.of("gains", network.name)
+        else:
+            gain = f"rep_vector({2 if network.layers.activation == 'tanh' else 1}, {units})"
+        lines.append(
+            f"matrix[{units}, {columns}] {symbols.of('layer', layer)} = "
+            f"scaled_layer({symbols.of('w', layer)}, {n}, {inputs}, {gain});"
+        )
+    return lines[:count]
+
+
+def last_hidden_layer(dialect: Dialect, network: Network) -> str:
+    """Text for what the output layer reads, without its row of ones."""
+    transpose = "" if dialect.width else "'"
+    inputs = ", ".join(map(dialect.full, network.inputs))
+    text, layer_input = f"[{inputs}]{transpose}", f"[{inputs}, {_ones(dialect)}]{transpose}"
+    for layer in network.layer_names[:-1]:
+        text = _ACTIVATIONS[network.layers.activation].format(
+            f"{dialect.symbols.of('layer', layer)} * {layer_input}"
+        )
+        layer_input = f"append_row({text}, {_ones(dialect)})"
+    return text
+
+
+def _ones(dialect: Dialect) -> str:
+    return f"rep_row_vector(1, {dialect.width})" if dialect.width else "1.0"
+
+
+def network_values(dialect: Dialect, trees: list[Expression]) -> list[str]:
+    """Declare the outputs of each network that the trees read."""
+    symbols, lines = dialect.symbols, []
+    for network in symbols.system.networks_in(*trees):
+        kind = (
+            f"matrix[{network.outputs}, {dialect.width}]" if dialect.width else f"vector[{network.outputs}]"
+        )
+        lines.append(
+            f"{kind} {symbols.of('net', network.name)} = {symbols.of('layer', network.layer_names[-1])}"
+            f" * append_row({last_hidden_layer(dialect, network)}, {_ones(dialect)});"
+        )
+    return lines
+
+
+def weight_priors(symbols: Symbols, network: Network) -> list[str]:
+    layers, lines = network.layers, []
+    for layer, (units, columns) in zip(network.layer_names, network.shapes, strict=True):
+        weights, size = f"to_vector({symbols.of('w', layer)})", layers.prior_scale
+        if layers.prior == "p_norm":
+            constant = units * columns * (math.log(2 * size) + math.lgamma(1 + 1 / layers.p))
+            lines.append(f"target += -sum(pow(abs({weights} / {size!r}), {layers.p!r})) - ({constant!r});")
+        elif layers.prior != "flat":
+            density = "double_exponential" if layers.prior == "laplace" else "normal"
+            lines.append(f"target += {density}_lpdf({weights} | 0, {size!r});")
+    return lines

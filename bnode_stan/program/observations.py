@@ -1,0 +1,190 @@
+"""Stan text that reads quantities off a path, and the likelihood and replicates of observed columns."""
+
+from dataclasses import dataclass
+
+from bnode_stan.model.expressions import Expression
+from bnode_stan.model.families import Observation
+from bnode_stan.model.system import TIME_NAME
+from bnode_stan.program.layout import braced
+from bnode_stan.program.networks import network_values
+from bnode_stan.program.symbols import Dialect, Symbols, arguments_for
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A Stan function that gives a row for each tree and a column for each point of a path."""
+
+    symbols: Symbols
+    name: str
+    trees: list[Expression]
+    window: str = ""  # the data that list each point's steps, if an incidence is read
+
+    def _points(self) -> list[tuple[str, str, str]]:
+        """The type and name of each argument that has a value at each point, and the data that fill it."""
+        system, of = self.symbols.system, self.symbols.of
+        used = system.mentioned(*self.trees)
+        points = [("array[] int", "slot", "slot")]
+        points += [("row_vector", "t", "point_time")] * (TIME_NAME in used)
+        return points + [("row_vector", of("u", x), of("points", x)) for x in system.covariates if x in used]
+
+    def definition(self) -> list[str]:
+        dialect, system, of = Dialect(self.symbols, "n"), self.symbols.system, self.symbols.of
+        used = system.mentioned(*self.trees)
+        declared = ["data int n", "matrix path", *(f"data {kind} {name}" for kind, name, _ in self._points())]
+        declared += ["data array[,] int window"] * bool(self.window)
+        declared += [item.declared(dialect) for item in arguments_for(self.symbols, self.trees)]
+        body = [
+            f"row_vector[n] {of('x', state)} = path[{row}, slot];"
+            for row, state in enumerate(system.states, 1)
+            if state in used
+        ]
+        body += [
+            f"row_vector[n] {of('total', flow.name)} = period_sums(n, path[{row}], window);"
+            for row, flow in enumerate(system.counted_flows, len(system.states) + 1)
+            if flow.incidence in used
+        ]
+        body += network_values(dialect, self.trees)
+        body.append(f"return [{', '.join(map(dialect.full, self.trees))}];")
+        return braced(f"matrix {self.name}({', '.join(declared)})", body)
+
+    def call(self, path: str, prefix: str = "", chosen: str = "") -> str:
+        """A call at the points of the grid with the prefix: all of them, or those in the array `chosen`."""
+        pick = f"[{chosen}]" if chosen else ""
+        passed = [f"size({chosen})" if chosen else f"{prefix}n_points", path]
+        passed += [f"{prefix}{source}{pick}" for _, _, source in self._points()]
+        if self.window:
+            passed.append(f"{prefix}{self.window}" + (f"[:, {chosen}]" if chosen else ""))
+        passed += [
+            item.passed(f"{prefix}point_series{pick}") for item in arguments_for(self.symbols, self.trees)
+        ]
+        return f"{self.name}({', '.join(passed)})"
+
+
+def state_reader(symbols: Symbols) -> Reader:
+    return Reader(symbols, "reported", list(symbols.system.reported.values()))
+
+
+@dataclass(frozen=True)
+class _Family:
+    """Templates over the rows of the family's arguments, {0}, {1}, ..., and a binomial's {trials}."""
+
+    density: str
+    arguments: str
+    draw: str
+
+
+_FAMILIES = {
+    "normal": _Family("normal_lpdf", "{0}, {1}", "{0} + {1} .* normals_rng({n})"),
+    "lognormal": _Family("lognormal_lpdf", "{0}, {1}", "exp({0} + {1} .* normals_rng({n}))"),
+    "student_t": _Family("student_t_lpdf", "{0}, {1}, {2}", "students_rng({0}, {1}, {2})"),
+    "poisson": _Family("poisson_lpmf", "count_mean({0})", "counts_rng({n}, count_mean({0}))"),
+    "neg_binomial": _Family(
+        "neg_binomial_2_lpmf", "count_mean({0}), {1}", "dispersed_counts_rng({n}, count_mean({0}), {1})"
+    ),
+    "binomial": _Family(
+        "binomial_lpmf", "{trials}, probability({1})", "successes_rng({trials}, probability({1}))"
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """An observed column. Its reader gives the family's arguments, then the mean."""
+
+    symbols: Symbols
+    name: str
+    censored: bool = False
+
+    @property
+    def seen(self) -> Observation:
+        return self.symbols.system.observations[self.name]
+
+    @property
+    def reader(self) -> Reader:
+        trees = [*self.seen.arguments.values(), self.seen.mean]
+        window = self.of("window") if self.symbols.system.counts_incidence(self.name) else ""
+        return Reader(self.symbols, self.of("arguments"), trees, window)
+
+    def of(self, prefix: str) -> str:
+        return self.symbols.of(prefix, self.name)
+
+    def point_declarations(self, prefix: str) -> list[str]:
+        lines = []
+        if self.reader.window:
+            lines += [
+                f"int<lower=1> {prefix}{self.of('longest')};",
+                f"array[{prefix}{self.of('longest')}, {prefix}n_points] int {prefix}{self.of('window')};"
+                "  // the slots of each reporting period",
+            ]
+        if self.seen.family == "binomial":
+            lines.append(f"array[{prefix}n_points] int<lower=0> {prefix}{self.of('trials')};")
+        return lines
+
+    def declarations(self) -> list[str]:
+        kind = "int<lower=0>" if self.seen.counts else "real"
+        lines = []
+        for count, points, values, note in self._groups():
+            lines += [
+                f"int<lower=0> {count};",
+                f"array[{count}] int<lower=1, upper=n_points> {points};  // {note}",
+                f"array[{count}] {kind} {values};",
+            ]
+        return lines
+
+    def _groups(self) -> list[tuple[str, str, str, str]]:
+        groups = [(self.of("nseen"), self.of("seen"), self.of("y"), "the points that were observed")]
+        hidden = (
+            self.of("nbelow"),
+            self.of("below"),
+            self.of("limit"),
+            "those known only to lie below a limit",
+        )
+        return groups + [hidden] * self.censored
+
+    def _read(self, path: str, prefix: str = "", chosen: str = "") -> str:
+        width = f"size({chosen})" if chosen else f"{prefix}n_points"
+        return f"matrix[{len(self.reader.trees)}, {width}] given = {self.reader.call(path, prefix, chosen)};"
+
+    def _arguments(self, chosen: str, index: str = "") -> str:
+        rows = [f"given[{row}{index and ', ' + index}]" for row in range(1, len(self.reader.trees))]
+        trials = f"{self.of('trials')}[{chosen}{index and f'[{index}]'}]"
+        return _FAMILIES[self.seen.family].arguments.format(*rows, trials=trials)
+
+    def _below(self, store: str) -> list[str]:
+        """Each censored point's log probability. Counts sum the mass, as their cdfs have poor gradients."""
+        density, limit = _FAMILIES[self.seen.family].density, f"{self.of('limit')}[i]"
+        arguments = self._arguments(self.of("below"), "i")
+        if self.seen.counts:
+            terms = braced(f"for (j in 1:{limit})", [f"terms[j] = {density}(j - 1 | {arguments});"])
+            body = [f"vector[{limit}] terms;", *terms, store.format("log_sum_exp(terms)")]
+        else:
+            body = [store.format(f"{density.replace('lpdf', 'lcdf')}({limit} | {arguments})")]
+        loop = braced(f"for (i in 1:{self.of('nbelow')})", body)
+        return braced("", [self._read("path", chosen=self.of("below")), *loop]) if self.censored else []
+
+    def likelihood(self) -> list[str]:
+        seen, density = self.of("seen"), _FAMILIES[self.seen.family].density
+        added = f"likelihood += {density}({self.of('y')} | {self._arguments(seen)});"
+        whole = braced(f"if ({self.of('nseen')} > 0)", [self._read("path", chosen=seen), added])
+        return whole + self._below("likelihood += {};")
+
+    @property
+    def n_terms(self) -> str:
+        return " + ".join(count for count, *_ in self._groups())
+
+    def pointwise(self, offset: str) -> list[str]:
+        """Fill log_lik after the offset: the observed points, then the censored ones."""
+        seen, density, count = self.of("seen"), _FAMILIES[self.seen.family].density, self.of("nseen")
+        term = f"log_lik[{offset}i] = {density}({self.of('y')}[i] | {self._arguments(seen, 'i')});"
+        body = [self._read("path", chosen=seen), *braced(f"for (i in 1:{count})", [term])]
+        return braced(f"if ({count} > 0)", body) + self._below(f"log_lik[{offset}{count} + i] = {{}};")
+
+    def fill(self, path: str, prefix: str, mean: str, draw: str = "") -> list[str]:
+        """Fill the variables with the prefixes `mean` and `draw` at every point of a grid."""
+        rows = [f"given[{row}]" for row in range(1, len(self.reader.trees) + 1)]
+        lines = [self._read(path, prefix), f"{self.of(mean)} = {rows[-1]};"]
+        if draw:
+            template = _FAMILIES[self.seen.family].draw
+            drawn = template.format(*rows, n=f"{prefix}n_points", trials=prefix + self.of("trials"))
+            lines.append(f"{self.of(draw)} = {drawn};")
+        return braced("", lines)

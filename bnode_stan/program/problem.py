@@ -1,0 +1,167 @@
+"""A system bound to a data set and its scales: the source of every Stan program and its data."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bnode_stan.engines.seam import StanProgram
+from bnode_stan.errors import InputError
+from bnode_stan.model.expressions import evaluate, names
+from bnode_stan.model.process_noise import NOISE_STEP
+from bnode_stan.model.system import PACE, Flow, System, scale
+from bnode_stan.program.dataset import Dataset, Points, time_text
+from bnode_stan.program.fit_text import fit_text
+from bnode_stan.program.forecast_text import forecast_text
+from bnode_stan.program.grid import Grid, noise_knots
+from bnode_stan.program.networks import SCALE_KINDS
+from bnode_stan.program.parts import FUTURE, Parts
+from bnode_stan.program.scales import Scales
+
+_CENTRE_FROM = 12  # intervals; on fewer the data do not pin the noise down
+
+
+@dataclass(frozen=True)
+class Stepping:
+    """How the ODE is solved."""
+
+    method: str  # rk4, rk45 or bdf
+    step: float  # the longest that rk4 takes
+    tolerance: float = 1e-6
+    max_steps: int = 10_000  # between two times, for the adaptive solvers
+
+    def __post_init__(self) -> None:
+        # The method is written into Stan text, and may come from a stranger's file.
+        if self.method not in ("rk4", "rk45", "bdf") or not self.step > 0:
+            raise InputError(f"There is no solver {self.method!r:.40} with a step of {self.step!r:.40}.")
+
+
+@dataclass(frozen=True)
+class Problem:
+    system: System
+    data: Dataset
+    scales: Scales
+    stepping: Stepping
+    power: float = 1.0
+    may_centre: bool = True
+
+    @property
+    def known(self) -> dict[str, Any]:
+        return self.system.constants | self.scales
+
+    def stepped(self, **changes: Any) -> "Problem":
+        return replace(self, stepping=replace(self.stepping, **changes))
+
+    @cached_property
+    def parts(self) -> Parts:
+        censored = frozenset(name for name, limits in self.data.limits.items() if np.isfinite(limits).any())
+        centred = self.centring[0] if self.centring else None
+        return Parts(self.system, self.stepping.method, self.data.n_series > 1, centred, censored)
+
+    @cached_property
+    def knots(self) -> Any:
+        return self._knots(self.data.start, self.data.points, backward=True)
+
+    def _knots(self, start: float, points: Points, *, backward: bool) -> Any:
+        if not self.system.noise:
+            return np.empty(0)
+        return noise_knots(start, points.numbers, self.known[NOISE_STEP.text], backward=backward)
+
+    @cached_property
+    def centring(self) -> tuple[Flow, str] | None:
+        """The noisy flow whose amounts a long column pins down, and that column."""
+        if not self.may_centre or len(self.knots) < _CENTRE_FROM:
+            return None
+        shown = {column: names(seen.centre) for column, seen in self.system.observations.items()}
+        flows = self.system.noisy_flows
+        pairs = [(flow, column) for flow in flows for column in shown if flow.incidence in shown[column]]
+        pairs += [(flow, column) for flow in flows for column in shown if flow.target in shown[column]]
+        return next(iter(pairs + [(flow, column) for flow in flows[:1] for column in shown]), None)
+
+    def fit_program(
+        self, *, generate: bool = False, horizon: int = 0, free_power: bool = False
+    ) -> StanProgram:
+        system, data, of = self.system, self.data, self.parts.symbols.of
+        if system.noise and data.points.numbers[-1] <= data.start:
+            raise InputError("Process noise needs data at two times or more. Add data, or turn it off.")
+        values = self._shared() | self._grid(self.parts, data.start, data.points, self.knots, fitting=True)
+        values |= self._future(self.parts, data.points.numbers[-1], data.future(system, horizon or 1))
+        for column, seen in system.observations.items():
+            groups = (("nseen", "seen", "y", data.values), ("nbelow", "below", "limit", data.limits))
+            for count, points, numbers, table in groups:
+                flat = table[column].ravel()
+                where = np.flatnonzero(np.isfinite(flat))
+                values[of(count, column)], values[of(points, column)] = len(where), where + 1
+                values[of(numbers, column)] = np.ceil(flat[where]).astype(int) if seen.counts else flat[where]
+            if seen.family == "binomial":
+                self._check_trials(column, values[of("trials", column)])
+        if system.segmented:
+            for kind in ("centre", "spread"):
+                values[f"state_{kind}"] = [self.scales[scale(kind, state).text] for state in system.states]
+        values["log_prior_mass"] = sum(
+            float(np.broadcast_to(prior.log_mass(self.known), self.shape_of(name)).sum())
+            for name, prior in system.parameters.items()
+        )
+        switches = {"free_power": free_power, "generate": generate, "forecast": generate and horizon > 0}
+        values |= {name: int(on) for name, on in switches.items()}
+        return _program(fit_text(self.parts), values | {"power": self.power})
+
+    def forecast_program(self, points: Points, *, from_start: bool = False) -> StanProgram:
+        parts = replace(self.parts, centred=None)
+        start = self.data.start if from_start else self.data.points.numbers[-1]
+        values = self._shared() | self._future(parts, start, points) | {"from_start": int(from_start)}
+        return _program(forecast_text(parts), values)
+
+    def shape_of(self, parameter: str) -> tuple[int, ...]:
+        return (self.data.n_series,) if parameter in self.parts.symbols.per_series else ()
+
+    def _check_trials(self, column: str, trials: Any) -> None:
+        over = np.argwhere(self.data.values[column] > trials.reshape(self.data.n_series, -1))
+        if len(over):
+            when = time_text(self.data.points.times, over[0][1])
+            raise InputError(f'In column "{column}", the count at {when} is above the binomial\'s n.')
+
+    def _future(self, parts: Parts, start: float, points: Points) -> dict[str, Any]:
+        return self._grid(parts, start, points, self._knots(start, points, backward=False), fitting=False)
+
+    def _grid(
+        self, parts: Parts, start: float, points: Points, knots: Any, *, fitting: bool
+    ) -> dict[str, Any]:
+        data, segments = self.data, fitting and self.system.segmented
+        grid = Grid(parts, start, points, data.covariates, data.n_series, knots, self.stepping.step, segments)
+        return grid.data(self.known, "" if fitting else FUTURE)
+
+    def _shared(self) -> dict[str, Any]:
+        system, data, symbols = self.system, self.data, self.parts.symbols
+        values: dict[str, Any] = {symbols.value(name): self.known[name] for name in self.parts.known}
+        for network in system.networks:
+            for kind in SCALE_KINDS:
+                values[symbols.of(kind, network.name)] = self.scales[scale(kind, network.name).text]
+        if system.segmented:
+            units = [scale("rate", state) / PACE for state in system.states]
+            values["state_unit"] = [float(evaluate(unit, self.scales)) for unit in units]
+        for name, covariate in data.covariates.items():
+            opening = [covariate.at(series, np.array(data.start)) for series in range(data.n_series)]
+            values[symbols.of("opening", name)] = np.array(opening)
+        return values | {
+            "n_series": data.n_series,
+            "start_time": data.start,
+            "tolerance": [self.stepping.tolerance, self.stepping.tolerance * 1e-3 * self._smallest()],
+            "max_steps": self.stepping.max_steps,
+        }
+
+    def _smallest(self) -> float:
+        """The size of the smallest quantity in play, up to 1, so that tiny units keep their digits."""
+        sizes = [np.nanmax(np.abs(values), initial=0) for values in self.data.values.values()]
+        starts = [tree for tree in self.system.initial.values() if names(tree) <= set(self.known)]
+        sizes += [np.abs(evaluate(tree, self.known)).max() for tree in starts]
+        return float(min([1.0, *(size for size in sizes if size > 0)]))
+
+
+def _program(code: str, values: dict[str, Any]) -> StanProgram:
+    """The program with just the data that it declares."""
+    block = code[code.index("\ndata {") : code.index("\nparameters {")]
+    declared = re.findall(r"(\w+);", re.sub(r"//.*", "", block))
+    return StanProgram(code, {name: values[name] for name in declared})

@@ -1,0 +1,216 @@
+"""Scales measured from the data. They are part of the prior, so a fit saves them and a model may set them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bnode_stan.arrays import Floats
+from bnode_stan.errors import InputError
+from bnode_stan.model.expressions import Expression, Name, call, evaluate, names
+from bnode_stan.model.parsing import suggestion
+from bnode_stan.model.process_noise import NOISE_STEP
+from bnode_stan.model.system import DAY, PACE, SPACING, TIME_NAME, TOTAL, Network, System, scale
+from bnode_stan.program.dataset import Dataset
+from bnode_stan.program.whitening import linear_use
+
+Scales = dict[str, float | list[float]]
+_MOST_INTERVALS = 200
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A rough picture of each state, from its column where it has one: arrays of (series, times)."""
+
+    system: System
+    data: Dataset
+
+    @cached_property
+    def columns(self) -> dict[str, Floats]:
+        """Each column smoothed, with its gaps filled."""
+        found = {}
+        for column, values in self.data.values.items():
+            filled = np.where(np.isnan(values), self.data.limits[column] / 2, values)
+            if np.isfinite(filled).any():
+                fallback = float(np.nanmean(filled))
+                rows = [_smoothed(self.data.points.numbers, row, fallback) for row in filled]
+                found[column] = np.array(rows)
+        return found
+
+    def positive(self, column: str) -> Floats:
+        values = self.data.values[column]
+        floor = values[values > 0].min(initial=1.0 if not (values > 0).any() else np.inf)
+        return np.maximum(self.columns[column], floor / 2)
+
+    @cached_property
+    def observed(self) -> dict[str, Floats]:
+        """The states that a column shows directly, both as the user has them and as the solver does."""
+        system, found = self.system, {}
+        solved = {state: (link, name) for name, (link, state) in system.links.items()}
+        for column in self.columns:
+            centre = system.observations[column].centre
+            for state in [state for state, tree in system.reported.items() if tree == centre]:
+                found[state] = self.columns[column]
+                if state in solved or state in system.compartments or system.observations[column].counts:
+                    found[state] = self.positive(column)
+                if state in solved:
+                    link, name = solved[state]
+                    inside = np.minimum(found[state], 0.999) if link == "logit" else found[state]
+                    found[name] = evaluate(call(link, Name(state)), {state: inside})
+        return found
+
+
+def _smoothed(times: Floats, values: Floats, fallback: float) -> Floats:
+    from scipy.interpolate import make_smoothing_spline
+
+    seen = np.isfinite(values)
+    if not seen.any():
+        return np.full(len(times), fallback)
+    x, y = times[seen], values[seen]
+    if len(x) >= 8 and np.ptp(y) > 0:
+        unit = (x - x[0]) / np.median(np.diff(x))
+        # Times that nearly coincide make the spline's system singular.
+        even = np.append(True, np.diff(unit) > 1e-2)
+        if even.sum() >= 8:
+            y = make_smoothing_spline(unit[even], y[even] / np.ptp(y))(unit) * np.ptp(y)
+    return np.interp(times, x, y)
+
+
+def medians(system: System, known: Mapping[str, Any]) -> dict[str, Floats]:
+    return {name: prior.quantile(np.array(0.5), known) for name, prior in system.parameters.items()}
+
+
+def measure(sketch: Sketch, given: Mapping[str, float | list[float]]) -> Scales:
+    """Every scale that the system can use. One that is given stands, and those measured after it follow it."""
+    system, data = sketch.system, sketch.data
+    scales: Scales = {}
+
+    def put(name: Name, value: Any) -> None:
+        measured = np.asarray(value, dtype=float)
+        chosen = np.asarray(given.get(name.text, measured), dtype=float)
+        if chosen.size not in (1, measured.size):
+            raise InputError(f'The scale "{name.text}" needs {measured.size} value(s), not {chosen.size}.')
+        if not name.text.startswith(("centre", "first")) and (chosen <= 0).any():
+            raise InputError(f'The scale "{name.text}" must be above 0.')
+        scales[name.text] = np.resize(chosen, measured.shape).tolist()
+
+    put(SPACING, data.clock.spacing.length)
+    # Plain numbers may count days or weeks, so a day is taken to lie between the two.
+    put(DAY, 1.0 if data.clock.origin is not None else data.clock.spacing.length / 3)
+    if system.noise:
+        put(NOISE_STEP, system.noise.step or _noise_step(system, data))
+    for column, values in data.values.items():
+        filled = np.where(np.isnan(values), data.limits[column] / 2, values)
+        firsts = [row[np.isfinite(row)][0] if np.isfinite(row).any() else 1.0 for row in filled]
+        put(scale("first", column), firsts if data.n_series > 1 else firsts[0])
+    if system.networks or system.segmented:
+        _state_scales(sketch, scales, put)
+    for name, prior in system.parameters.items():
+        try:
+            prior.check(system.constants | scales)
+        except InputError as error:
+            raise InputError(f"In the prior of {name}: {error}") from None
+    if system.networks or system.segmented:
+        typical = _typical(sketch, scales, put)
+        for network in system.networks:
+            _network_scales(system, network, typical, put)
+    for name in given:
+        if name not in scales:
+            raise InputError(f'The model sets an unknown scale "{name}". {suggestion(name, scales)}')
+    return scales
+
+
+def _noise_step(system: System, data: Dataset) -> float:
+    step, span = data.clock.spacing.length, data.points.numbers[-1] - data.start
+    multiple = int(np.ceil(span / step / _MOST_INTERVALS - 1e-6)) or 1
+    if system.flows and data.clock.spacing.name == "daily" and span > 42:
+        multiple = 7 * int(np.ceil(multiple / 7))
+    return step * multiple
+
+
+def _state_scales(sketch: Sketch, scales: Scales, put: Any) -> None:
+    """Centres and spreads. A state with no column borrows the usual ones of its kind until _typical."""
+    system, seen, times = sketch.system, sketch.observed, sketch.data.points.numbers
+    sizes = {
+        name: (values.mean(), values.std() or abs(values.mean()) or 1.0) for name, values in seen.items()
+    }
+    for name in dict.fromkeys([*system.states, *system.reported]):
+        alike = [size for other, size in sizes.items() if (other in system.links) == (name in system.links)]
+        centre, spread = sizes.get(name, np.mean(alike, axis=0) if alike else (0.0, 1.0))
+        put(scale("centre", name), centre)
+        put(scale("spread", name), spread)
+    span = max(times[-1] - sketch.data.start, sketch.data.clock.spacing.length)
+    paces = {
+        name: max(_rms(np.gradient(seen[name], times, axis=1)) / sizes[name][1], 1 / span)
+        for name in system.states
+        if name in seen and len(times) > 1
+    }
+    put(PACE, np.exp(np.mean(np.log(list(paces.values())))) if paces else 4 / span)
+    for name in paces:
+        put(scale("rate", name), paces[name] * np.asarray(scales[scale("spread", name).text]))
+    whole = sum(seen[state].mean() for state in system.compartments if state in seen)
+    partial = any(state not in seen for state in system.compartments)
+    put(TOTAL, 1.0 if whole < 1.1 and (partial or whole > 0.9) or whole <= 0 else whole)
+
+
+def _typical(sketch: Sketch, scales: Scales, put: Any) -> dict[str, Any]:
+    """Values that each name might take along the path, all of one length. It settles unobserved states' scales."""
+    system, data = sketch.system, sketch.data
+    known = system.constants | scales
+    values: dict[str, Any] = {name: np.mean(x) for name, x in (known | medians(system, known)).items()}
+    values |= {name: 0.0 for network in system.networks for name in network.output_names}
+    values[TIME_NAME] = np.tile(data.points.numbers, data.n_series)
+    for name, covariate in data.covariates.items():
+        values[name] = np.concatenate([covariate.at(s, data.points.numbers) for s in range(data.n_series)])
+    starts = {name: float(np.ravel(evaluate(tree, values))[0]) for name, tree in system.initial.items()}
+    everyone = sum(starts[state] for state in system.compartments) or 1.0
+    ramp = np.tile(np.linspace(0, 1, len(data.points.numbers)), data.n_series)
+    counted = [column for column in sketch.columns if system.observations[column].counts]
+    for state, start in starts.items():
+        if state in sketch.observed:
+            values[state] = sketch.observed[state].ravel()
+            continue
+        if state not in system.compartments:
+            borrowed = float(np.mean(scales[scale("spread", state).text]))
+            put(scale("centre", state), start)
+            put(scale("spread", state), borrowed if state in system.links else max(abs(start), borrowed))
+            values[state] = start + np.sqrt(3) * (2 * ramp - 1) * scales[scale("spread", state).text]
+        elif start > everyone / 2 and system.closed_groups:
+            values[state] = start * (1 - 0.9 * ramp)
+        elif counted:
+            values[state] = sketch.positive(counted[0]).ravel()
+        else:
+            values[state] = max(start, 1e-3 * everyone) * (1 - ramp) + 0.5 * everyone * ramp
+    for state in system.states:
+        if scale("rate", state).text not in scales:
+            put(scale("rate", state), np.multiply(scales[PACE.text], scales[scale("spread", state).text]))
+    return values | {name: value for name, value in scales.items() if name.startswith("rate(")}
+
+
+def _network_scales(system: System, network: Network, typical: dict[str, Any], put: Any) -> None:
+    centres, spreads, gains = [], [], []
+    for tree in network.inputs:
+        values = _finite(tree, typical) if network.layers.scaled else np.zeros(1)
+        centres.append(values.mean())
+        # A nearly constant input is not blown up to order one: a forecast would soon leave its range.
+        spread = (
+            max(values.std(), 0.05 * abs(values.mean())) if TIME_NAME not in names(tree) else values.std()
+        )
+        spreads.append(spread or 1.0)
+    for output in network.output_names:
+        use = linear_use(system, network, output) if network.layers.scaled else None
+        factor = _rms(_finite(use.factor, typical)) if use else 0
+        gains.append(typical[scale("rate", use.state).text] / factor if use and factor else 1.0)
+    for kind, value in (("centres", centres), ("spreads", spreads), ("gains", gains)):
+        put(scale(kind, network.name), value)
+
+
+def _finite(tree: Expression, typical: dict[str, Any]) -> Floats:
+    values = np.ravel(evaluate(tree, typical))
+    return values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
+
+
+def _rms(values: Floats) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))

@@ -1,0 +1,98 @@
+"""Stan text that samples a network's last layer as the standardised residual of a regression.
+
+Given the states at the ends of each segment and the hidden layers, the segments' increments are nearly linear
+in the last layer. The change of variables is exact whether or not they are, so the posterior is unchanged.
+"""
+
+from dataclasses import dataclass
+
+from bnode_stan.model.expressions import ONE, ZERO, Expression, coefficient, names, substitute
+from bnode_stan.model.system import TIME_NAME, Network, System
+from bnode_stan.program.layout import braced
+from bnode_stan.program.networks import hidden_scale, last_hidden_layer, network_values, scaled_layers
+from bnode_stan.program.symbols import Dialect, Symbols
+
+
+@dataclass(frozen=True)
+class LinearUse:
+    """An equation that reads: state' = offset + factor * output."""
+
+    state: str
+    factor: Expression
+    offset: Expression
+
+
+def linear_use(system: System, network: Network, output: str) -> LinearUse | None:
+    for state, tree in system.equations.items():
+        factor = coefficient(tree, output)
+        if factor not in (None, ZERO) and names(tree) & set(network.output_names) == {output}:
+            assert factor is not None
+            return LinearUse(state, factor, substitute(tree, {output: ZERO}))
+    return None
+
+
+def whitened_network(system: System) -> Network | None:
+    """The first network whose every output is a linear term of an equation on segments."""
+    for network in system.networks if system.segmented else ():
+        linear = all(linear_use(system, network, output) for output in network.output_names)
+        if linear and network.layers.hidden and network not in system.networks_in(*system.initial.values()):
+            return network
+    return None
+
+
+def last_layer(symbols: Symbols, network: Network, series: Dialect) -> list[str]:
+    """Set the last layer and log_jacobian, given `start`, `finish` and `kick_sd` for every column."""
+    system, of = symbols.system, symbols.of
+    uses = [use for output in network.output_names if (use := linear_use(system, network, output))]
+    trees = [*network.inputs, *(tree for use in uses for tree in (use.factor, use.offset))]
+    used = system.mentioned(*trees)
+    features = network.shapes[-1][1]
+    centre, spread = hidden_scale(network, features - 1)
+    prior_scale = network.layers.prior_scale
+
+    lines = scaled_layers(symbols, network, -1)
+    lines += ["row_vector[n_columns] duration = clock[n_steps + 1] - clock[1];"]
+    lines += ["row_vector[n_columns] t = clock[1] + duration / 2;"] * (TIME_NAME in used)
+    lines += [
+        f"row_vector[n_columns] {of('u', x)} = {of('steps', x)}[1];" for x in system.covariates if x in used
+    ]
+    lines += [
+        f"row_vector[n_columns] {of('x', state)} = (start[{row}] + finish[{row}]) / 2;"
+        for row, state in enumerate(system.states, 1)
+        if state in used
+    ]
+    lines += network_values(series, trees)
+    lines.append(
+        f"matrix[{features}, n_columns] features = append_row(({last_hidden_layer(series, network)}"
+        f" - {centre!r}) / {spread!r}, rep_row_vector(1, n_columns));"
+    )
+
+    def gain(index: int) -> str:
+        row = system.states.index(uses[index].state) + 1
+        return f"({of('gains', network.name)}[{index + 1}] / kick_sd[{row}])"
+
+    # Default scales give every state the same ratio of gain to noise, so one factorisation serves them all.
+    shared = network.layers.scaled and all(use.factor == ONE for use in uses)
+    for group in [range(len(uses))] if shared else [range(i, i + 1) for i in range(len(uses))]:
+        first, rows = group[0], f"{group[0] + 1}:{group[-1] + 1}"
+        targets = []
+        for index in group:
+            row = system.states.index(uses[index].state) + 1
+            known = (
+                "" if uses[index].offset == ZERO else f" - duration .* ({series.full(uses[index].offset)})"
+            )
+            match = f" * ({gain(first)} / {gain(index)})" if index != first else ""
+            targets.append(f"(finish[{row}] - start[{row}]{known}) ./ sqrt(duration) / kick_sd[{row}]{match}")
+        factor = "" if uses[first].factor == ONE else f" .* ({series.full(uses[first].factor)})"
+        weight = f"{prior_scale!r} * {gain(first)} * sqrt(duration){factor}"
+        lines += braced(
+            "",
+            [
+                f"matrix[{features}, n_columns] X = diag_post_multiply(features, {weight});",
+                f"matrix[{features}, {features}] L = cholesky_decompose(add_diag(tcrossprod(X), 1.0));",
+                f"{of('w', network.layer_names[-1])}[{rows}] = {prior_scale!r} * regression_weights(L, X, "
+                f"[{', '.join(targets)}], {of('residual', network.name)}[{rows}]);",
+                f"log_jacobian += {len(group)} * ({features} * log({prior_scale!r}) - sum(log(diagonal(L))));",
+            ],
+        )
+    return lines

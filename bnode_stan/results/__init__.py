@@ -1,0 +1,1 @@
+"""What a fit gives back: diagnostics, forecasts, scores and files."""

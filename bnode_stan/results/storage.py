@@ -1,0 +1,46 @@
+"""A DataTree and a JSON record in one netCDF file. It holds no pickle, and is written whole or not at all."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bnode_stan.errors import InputError
+from bnode_stan.files import replacing
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT_VERSION = 1
+
+
+def save_tree(tree: "xr.DataTree", kind: str, record: dict[str, Any], path: Path) -> None:
+    """`kind` says what the file holds, such as "fit"."""
+    stamped = tree.copy()
+    stamped.attrs = tree.attrs | {
+        "format_version": FORMAT_VERSION,
+        "kind": kind,
+        "record": json.dumps(record),
+    }
+    # Built in memory, since HDF5 does not survive a write that fails.
+    content = stamped.to_netcdf(engine="h5netcdf")
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def load_tree(path: Path, kind: str) -> tuple["xr.DataTree", dict[str, Any]]:
+    import xarray as xr
+
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    try:
+        with xr.open_datatree(path, engine="h5netcdf") as opened:
+            tree = opened.load()
+        version, found = int(tree.attrs["format_version"]), tree.attrs["kind"]
+        record = json.loads(tree.attrs.pop("record"))
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or was not written by bnode_stan. Fit again.") from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, from a later bnode_stan. Upgrade to open it.")
+    if found != kind:
+        raise InputError(f"{path} holds a {found}, and this needs a {kind}.")
+    return tree, record

@@ -1,0 +1,150 @@
+"""Stan's NUTS, run in blocks, with a metric that all chains learn together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from bnode_stan.arrays import Floats
+from bnode_stan.engines.seam import SAMPLER_STATISTICS, Block, BlockDraws, Engine
+from bnode_stan.samplers.draws import Draws
+from bnode_stan.samplers.metric import Metric, from_curvature, from_draws
+from bnode_stan.samplers.run import Arrays
+from bnode_stan.samplers.settings import check, check_whole
+from bnode_stan.samplers.target import Target
+from bnode_stan.samplers.workers import Workers
+
+_BLOCK = 50
+_STAGES = (0.0, 0.1, 0.3, 0.7, 1.0)  # of warm-up; the metric is learned anew after each but the last
+_MOST_DIVERGENT = 0.02
+
+
+@dataclass(frozen=True)
+class Nuts:
+    """Left unset, the target acceptance starts at 0.8 and rises if warm-up meets divergences."""
+
+    target_acceptance: float | None = None
+    max_depth: int = 10
+
+    def __post_init__(self) -> None:
+        check("target_acceptance", self.target_acceptance, lambda a: 0 < a < 1, "a number between 0 and 1")
+        check("max_depth", self.max_depth, lambda depth: depth in range(1, 21), "a whole number from 1 to 20")
+        check_whole("max_depth", self.max_depth, 1)
+
+
+class NutsChains:
+    """A sampler for `Run`. The engine samples, and the target serves to measure curvature."""
+
+    default_warmup = 200
+    default_thin = 1
+
+    def __init__(
+        self,
+        engine: Engine,
+        target: Target,
+        settings: Nuts,
+        cores: int,
+        starts: Floats,
+        loose: NDArray[np.bool_] | None = None,
+    ) -> None:
+        self._engine, self._target, self._settings, self._cores = engine, target, settings, cores
+        self._workers = Workers(cores)
+        self.positions = np.array(starts, dtype=float)
+        self.metric = Metric.initial(np.zeros(target.size, dtype=bool) if loose is None else loose)
+        self._step = 0.1
+        self._acceptance = settings.target_acceptance or 0.8
+        self._warmup_gradients = 0.0
+        # Draws that are made but not handed out: (chains, draws, size + statistics).
+        self._waiting = np.empty((len(starts), 0, target.size + len(SAMPLER_STATISTICS)))
+
+    def begin(self, rng: Generator) -> None:
+        for _ in range(4):  # each pass probes at the scale that the last one found
+            before = self.metric
+            self.metric = from_curvature(self._target, before, self.positions[:2], self._workers)
+            if np.linalg.svd(np.linalg.solve(before.factor, self.metric.factor))[1].max(initial=0) < 99:
+                break
+
+    def warm(self, rng: Generator, iteration: int, total: int) -> None:
+        """A whole stage, at its last iteration."""
+        edges = sorted({round(share * total) for share in (_STAGES if total >= 60 else (0, 1))})
+        if iteration + 1 not in edges:
+            return
+        stage = edges.index(iteration + 1)
+        length = edges[stage] - edges[stage - 1]
+        last = edges[stage] == total
+        tuning = min(length // 2, 100)
+        # Until the metric has seen draws, deep trees are dear and add little.
+        depth = self._settings.max_depth if stage > 2 or last else min(self._settings.max_depth, 6 + stage)
+        block = self._block(rng, tuning, length - tuning, depth)
+        self._warmup_gradients += length * block.statistics["n_steps"].mean(axis=1).sum()
+        diverged = block.statistics["diverging"].mean()
+        if stage > 2 and diverged > _MOST_DIVERGENT / 2 and self._settings.target_acceptance is None:
+            self._acceptance = 1 - (1 - self._acceptance) / (2 if diverged < 0.05 else 4)
+        # Short tuning errs on the small side. The rejection rate goes about as the square of the step.
+        rejected = 1 - block.statistics["acceptance_rate"].mean(axis=1)
+        fitting = block.statistics["step_size"][:, -1] * np.clip(
+            np.sqrt((1 - self._acceptance) / (rejected + 1e-3)), 0.5, 1.3
+        )
+        self._step = float(np.exp(np.log(fitting).mean()))
+        if not last:
+            self._learn(block, rng)
+
+    def _learn(self, block: BlockDraws, rng: Generator) -> None:
+        levels = block.statistics["lp"].mean(axis=1)
+        # A chain this far below the best is stuck where there is no mass, and would spoil the metric.
+        sound = levels > levels.max() - 20 - 4 * np.sqrt(self._target.size / 2)
+        self.positions[~sound] = rng.choice(block.positions[levels.argmax()], (~sound).sum())
+        positions = block.positions[sound]
+        gradients = self._workers.share(
+            lambda chain: [self._target.log_density_gradient(position)[1] for position in chain],
+            list(positions),
+        )
+        curved = from_curvature(self._target, self.metric, positions[:4, -1], self._workers)
+        self.metric = from_draws(curved, positions, np.array(gradients))
+
+    def _block(self, rng: Generator, warmup: int, draws: int, depth: int) -> BlockDraws:
+        seed = int(rng.integers(1, 2**31))
+        tuned = self.metric.inverse, self._step
+        block = self._engine.nuts(
+            Block(self.positions, *tuned, warmup, draws, seed, self._acceptance, depth, self._cores)
+        )
+        self.positions = block.positions[:, -1].copy()
+        return block
+
+    def draw(self, rng: Generator, thin: int) -> Arrays:
+        while self._waiting.shape[1] < thin:
+            block = self._block(rng, 0, _BLOCK, self._settings.max_depth)
+            fresh = np.dstack([block.positions, *block.statistics.values()])
+            self._waiting = np.concatenate([self._waiting, fresh], axis=1)
+        taken, self._waiting = self._waiting[:, :thin], self._waiting[:, thin:]
+        size = self._target.size
+        spent = taken[:, :, size + list(SAMPLER_STATISTICS.values()).index("n_steps")].sum(axis=1)
+        return {"positions": taken[:, -1, :size], "statistics": taken[:, -1, size:], "gradients": spent}
+
+    def state(self) -> Arrays:
+        return {
+            "positions": self.positions,
+            "factor": self.metric.factor,
+            "variances": self.metric.variances,
+            "tuning": np.array([self._step, self._acceptance, self._warmup_gradients]),
+            "waiting": self._waiting,
+        }
+
+    def restore(self, state: Arrays) -> None:
+        self.positions, self._waiting = state["positions"], state["waiting"]
+        self.metric = Metric(self.metric.dense, state["factor"], state["variances"])
+        self._step, self._acceptance, self._warmup_gradients = map(float, state["tuning"])
+
+    def summarise(self, records: Arrays) -> Draws:
+        columns = np.moveaxis(records["statistics"], -1, 0)
+        statistics = dict(zip(SAMPLER_STATISTICS.values(), columns, strict=True))
+        diverged = statistics["diverging"].mean()
+        problem = (
+            f"{diverged:.1%} of the transitions diverged, so part of the posterior was missed. "
+            "Try --target-acceptance 0.95, or tighter priors."
+        )
+        gradients = int(self._warmup_gradients + records["gradients"].sum())
+        failures = int(statistics["diverging"].sum())
+        problems = (problem,) if diverged > _MOST_DIVERGENT else ()
+        return Draws(records["positions"], statistics, failures, gradients, problems)
