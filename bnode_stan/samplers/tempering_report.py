@@ -22,7 +22,8 @@ class TemperingReport:
         (chains, draws): how many states came back to the target rung from the hottest, since the draw before.
     log_evidence, log_evidence_error
         With one Monte Carlo standard error, if the ladder ends at a proper prior and some state has made a
-        round trip. At a temperature T, it is the evidence of the likelihood to the power 1/T.
+        round trip. With only tens of round trips the error can be too small. At a temperature T, it is the
+        evidence of the likelihood to the power 1/T.
     rung_positions
         (chains, draws, rungs, size), if they were kept.
     """
@@ -69,5 +70,7 @@ def stepping_stones(powers: Floats, log_likelihoods: Floats) -> tuple[float, flo
     chains, draws = influence.shape
     pieces = np.array_split(influence, min(draws, math.ceil(32 / chains)), axis=1)
     batches = np.concatenate([piece.mean(axis=1) for piece in pieces])
-    error = batches.std(ddof=1) / math.sqrt(len(batches)) if len(batches) > 1 else math.inf
+    # Whole chains are batches too, for correlations that outlast a piece.
+    errors = [m.std(ddof=1) / math.sqrt(len(m)) for m in (batches, influence.mean(axis=1)) if len(m) > 1]
+    error = max(errors, default=math.inf)
     return float((peaks + np.log(means)).sum()), float(error)
