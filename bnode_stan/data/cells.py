@@ -4,6 +4,7 @@ import datetime
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain
 
 import numpy as np
@@ -22,6 +23,7 @@ class Grid:
     named: bool = False
     separator: str = ""
     notes: tuple[str, ...] = ()
+    one_of_several: bool = False
 
 
 def cell_text(cell: object) -> str:
@@ -97,12 +99,13 @@ def text_cells(rows: Iterable[Sequence[str]]) -> pd.DataFrame:
     filled = np.concatenate([[0], np.cumsum((flat != "").to_numpy(), dtype=np.int32)])
     kept = np.flatnonzero(filled[starts + sizes] > filled[starts])
     starts, sizes = starts[kept], sizes[kept]
-    packed = _contiguous(flat)
+    # Arrow joins an array's chunks at every `take`, so join them once.
+    packed = flat.array.take(np.arange(len(flat)))
     del flat
     columns = {j: packed.take(np.where(j < sizes, starts + j, -1), allow_fill=True) for j in range(width)}
     return pd.DataFrame(columns, index=kept + 1, copy=False)
 
 
-def _contiguous(texts: pd.Series) -> "pd.api.extensions.ExtensionArray":
-    """Arrow joins an array's chunks at every `take`, which would cost columns × cells."""
-    return texts.array.take(np.arange(len(texts)))
+def joined(columns: Sequence[pd.Series], joint: str) -> pd.Series:
+    """Columns of text, side by side."""
+    return reduce(lambda left, right: left + joint + right, columns)

@@ -134,8 +134,8 @@ def _weeks(column: pd.Series, stamps: Mapping[str, Stamp], calendar: Calendar, n
     for text, stamp in stamps.items():
         if (end := week_end(stamp.year, stamp.first, system)) is None:
             raise InputError(
-                f"{located(column, text)} is no {system.upper()} week: {stamp.year} has no week {stamp.first}. "
-                f"Correct it, or pass --weeks {'iso' if system == 'mmwr' else 'mmwr'}."
+                f"{located(column, text)} does not exist: {stamp.year} has no {system.upper()} week "
+                f"{stamp.first}. Correct it, or pass --weeks {'iso' if system == 'mmwr' else 'mmwr'}."
             )
         dated[text] = _day(end.year, end.month, end.day)
     return dated
@@ -163,8 +163,8 @@ def _in_order(column: pd.Series, stamps: Mapping[str, Stamp]) -> Dated:
         only_month = [text for text in stamps if month_first[text] and not day_first[text]]
         if only_day and only_month:
             raise InputError(
-                f"{located(column, only_day[0])} has the day first, but {quoted(only_month[0])} has the month "
-                "first. Write all the dates in one order."
+                f"{located(column, only_day[0])} has the day first, but {quoted(only_month[0])} has the "
+                "month first. Write all the dates in one order."
             )
         return month_first if only_month else day_first
     if styles <= {".", ".yy"}:

@@ -54,7 +54,7 @@ def _separator(text: io.TextIOWrapper, may_be_spaced: bool) -> str:
     import clevercsv
 
     # Long lines are cut, so that the sample of a table with dates as columns still has several rows.
-    lines = (line[: _SAMPLE_LETTERS // 10].strip(" \n\x00") for line in text)
+    lines = (line[: _SAMPLE_LETTERS // 10].replace("\x00", "").strip(" \n") for line in text)
     sample = "\n".join(line for line, _ in zip(filter(None, lines), range(_SAMPLE_LINES), strict=False))
     choices = [",", ";", "\t", "|", *([" "] if may_be_spaced else [])]
     dialect = clevercsv.Detector().detect(sample[:_SAMPLE_LETTERS], delimiters=choices)

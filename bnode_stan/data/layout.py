@@ -9,10 +9,10 @@ from typing import Literal
 import pandas as pd
 
 from bnode_stan.data.cells import Grid
+from bnode_stan.data.headers import time_headers
 from bnode_stan.data.names import calendar_part, plain
 from bnode_stan.data.numbers import read_cell
 from bnode_stan.data.stamps import read_stamp
-from bnode_stan.data.wide import time_headers
 from bnode_stan.errors import InputError
 
 _TOP_ROWS = 200
@@ -87,7 +87,11 @@ def _header_rows(rows: list[list[str]], wanted: set[str]) -> tuple[int | None, i
     asked = [i for i in candidates if wanted and wanted <= {plain(cell) for cell in rows[i]}]
     if asked:
         return asked[-1], header + 1
-    if header - 1 in candidates and _is_units(rows[header], rows[header - 1]):
+    if (
+        header - 1 in candidates
+        and "time" not in kinds[header - 1]
+        and _is_units(rows[header], rows[header - 1])
+    ):
         return header - 1, header + 1
     return header, header + 1
 
@@ -105,7 +109,7 @@ def _wide_header(rows: list[list[str]], kinds: list[list[Kind]]) -> int | None:
 
 
 def _usual_kind(kinds: Sequence[Kind]) -> Kind:
-    """What a column holds. Titles, headers and footnotes are text, so a little of anything else outweighs it."""
+    """What a column holds. Titles and footnotes are text, so a little of anything else outweighs it."""
     counts = Counter(kinds)
     typed: Kind = "time" if counts["time"] >= max(counts["number"], 1) else "number"
     return typed if counts[typed] and counts[typed] * 10 >= counts["text"] else "text"
@@ -122,10 +126,7 @@ def _first_data_row(kinds: list[list[Kind]], usual: list[Kind]) -> int:
     """The first row of data that is not an export's details, such as "Rows, 52", above the header."""
     counts = {j: sum(row[j] == "time" for row in kinds) for j, kind in enumerate(usual) if kind == "time"}
     key = max(counts, key=counts.__getitem__, default=None)
-    valued = [
-        _has_values(row, usual) and (key is None or "text" not in row or row.count("empty") < len(row) - 1)
-        for row in kinds
-    ]
+    valued = [_has_values(row, usual) for row in kinds]
     if key is not None and 3 * counts[key] >= sum(valued):
         is_data = [row[key] == "time" for row in kinds]
     else:

@@ -9,13 +9,14 @@ from bnode_stan.data.wording import listed, quoted
 from bnode_stan.errors import InputError
 
 _CALENDAR = {
-    "date": "dates? datum dato data fecha \\w+datum \\w+dato (?:report|onset|event)date datetime timestamp",
-    "week": "weeks? wk \\w+week weekno weeknum(?:ber)? kw \\w*woche uge uke vecka viikko semaine semana settimana se",
+    "date": r"dates? \w*datum \w*dato fecha (?:report|onset|event)date datetime timestamp",
+    "week": r"weeks? wk weekno weeknum(?:ber)? kw \w*woche uge uke vecka viikko semaine semana "
+    "settimana se",
     "quarter": "quarters? qtr quartal trimestre kvartal kwartaal",
-    "month": "months? yearmonth \\w*monat maand maned maaned manad mois mes mese",
+    "month": r"months? yearmonth \w*monat maand maned maaned manad mois mes mese",
     "day": "days? tag dag jour dia giorno",
-    "year": "years? yr (?:iso|epi|mmwr)year \\w*jahr jaar aar ar annee an ano anio anno vuosi rok",
-    "time": "t times? zeit tid tijd temps tiempo tempo hours? minutes? seconds? step timestep period generation",
+    "year": r"years? yr \w*jahr jaar aar ar annee an ano anio anno vuosi rok",
+    "time": "t times? zeit tid tijd temps tiempo tempo hours? minutes? seconds? step timestep period",
 }
 _CALENDAR_PATTERNS = {part: re.compile(pattern.replace(" ", "|")) for part, pattern in _CALENDAR.items()}
 # Words that may stand beside a calendar word without making the column a measurement, as "cases" would.
@@ -34,7 +35,8 @@ def plain(text: str) -> str:
 
 def words(name: str) -> list[str]:
     """The words of a name in any of the usual styles: `MMWRWeek`, `mmwr_week`, `MMWR week`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    spaced = re.sub(r"(?i)(mmwr|iso|epi|year)(week|year)", r"\1 \2", name)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", spaced)
     return re.findall(r"[^\W_]+", plain(spaced))
 
 
@@ -46,9 +48,9 @@ def calendar_part(name: str) -> str | None:
         next((part for part, pattern in _CALENDAR_PATTERNS.items() if pattern.fullmatch(word)), None)
         for word in telling
     ]
-    if "date" in parts and "to" not in telling:
+    if "date" in parts and not {"to", "by"} & set(telling):
         return "date"
-    if None in parts:
+    if None in parts or {"day", "week"} <= set(parts):
         return None
     return next((part for part in _CALENDAR if part in parts), None)
 

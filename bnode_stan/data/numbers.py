@@ -8,11 +8,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bnode_stan.arrays import Floats
 from bnode_stan.data.cells import is_text
 from bnode_stan.data.wording import located
 from bnode_stan.errors import InputError
 
-_PLAIN = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_PLAIN = r"[-+]?(?:[0-9]+[.,]?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _EITHER = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 _DECIMAL = re.compile(r"[-+]?(?:\d+([.,]?)\d*|([.,])\d+)(?:e[-+]?\d+)?")
 _GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([., '])(?:\d{2,3}\2)*\d{3})(?:(?!\2)([.,])(\d*))?")
@@ -75,7 +76,7 @@ class Numbers:
 
 
 class _Survey:
-    """A column's distinct texts. Only those that Python cannot read as they stand are looked at singly."""
+    """A column's distinct texts. Plain numbers are read together, and only the others singly."""
 
     def __init__(self, column: pd.Series) -> None:
         self.codes, self.texts = pd.factorize(column)
@@ -87,8 +88,9 @@ class _Survey:
         return dict(zip(places.tolist(), map(read_cell, self.texts[places].tolist()), strict=True))
 
     def marks(self) -> set[str]:
-        pointed = bool(self.texts[self.plain].str.contains(".", regex=False).any())
-        return {cell.decimal for cell in self.odd.values() if cell.decimal} | ({"."} if pointed else set())
+        plain = self.texts[self.plain]
+        marks = {mark for mark in ".," if plain.str.contains(mark, regex=False).any()}
+        return marks | {cell.decimal for cell in self.odd.values() if cell.decimal}
 
 
 def holds_numbers(column: pd.Series) -> bool:
@@ -110,6 +112,12 @@ def holds_numbers(column: pd.Series) -> bool:
     return numbers > 0 and numbers >= others
 
 
+def _fits_among_decimals(wholes: Floats, doubtful: list[str]) -> bool:
+    """Whether whole numbers are just a starting value (100, 60.653) and not counts (850, 1.234)."""
+    largest = max(abs(float(digits)) for digits in doubtful)
+    return len(wholes) < 2 and all(whole <= max(10, 3 * largest) or whole % 100 == 0 for whole in wholes)
+
+
 @dataclass(frozen=True)
 class NumberReader:
     """Reads columns of a table, with the whole table as evidence of what 1,234 means."""
@@ -123,15 +131,14 @@ class NumberReader:
             raise InputError(f'column "{column.name}" holds dates, not values. Name another with --value.')
         numbers = self._from_text(column) if is_text(column) else Numbers(column, column * np.nan)
         if (endless := np.isinf(numbers.values)).any():
-            raise InputError(
-                f"{located(column, column[endless].iloc[0])} is infinite. Correct it, or leave the cell empty."
-            )
+            place = located(column, column[endless].iloc[0])
+            raise InputError(f"{place} is infinite. Correct it, or leave the cell empty.")
         return numbers
 
     def _from_text(self, column: pd.Series) -> Numbers:
         survey = _Survey(column)
         values = np.full(len(survey.texts), np.nan)
-        values[survey.plain] = survey.texts[survey.plain].astype(float)
+        values[survey.plain] = survey.texts[survey.plain].str.replace(",", ".").astype(float)
         mark = self.decimal
         for place, cell in survey.odd.items():
             if cell.kind == "other":
@@ -167,19 +174,20 @@ class NumberReader:
         if len(proven := survey.marks()) == 1:
             return proven.pop()
         doubtful = [cell.digits for cell in survey.odd.values() if cell.kind == "either"]
-        bare = survey.texts[survey.texts.str.fullmatch(r"[1-9][0-9]*")]
+        bare = survey.texts[survey.texts.str.fullmatch(r"[1-9][0-9]*")].astype(float).to_numpy()
+        small = bare[bare < 1000]
+        grouped = len(small) == len(bare)  # Every number of a thousand or more has the mark.
         # Decimals are either padded or trimmed, so 15 beside 1.230 can only be fifteen and a thousand odd.
-        small = 0 if (bare.str.len() > 3).any() else len(bare)
-        if small and not proven and any(digits.endswith("0") for digits in doubtful):
+        if len(small) and grouped and not proven and any(digits.endswith("0") for digits in doubtful):
             return _OTHER_MARK[mark]
         if len(self._table_marks) == 1:
             return next(iter(self._table_marks))
         if not proven and len({digits[-4] for digits in doubtful}) == 1:
-            if mark == "." and small < 2 and self.separator != ";":
+            if mark == "." and self.separator != ";" and _fits_among_decimals(small, doubtful):
                 return "."
-            if mark == "," and self.separator == "," and (small or not len(bare)):
+            if grouped and mark == "," == self.separator:
                 return "."
-            if small >= 2 and (mark == "," or self.separator == ";"):
+            if grouped and len(small) >= 2 and (mark == "," or self.separator == ";"):
                 return _OTHER_MARK[mark]
         raise InputError(
             f"{located(column, example)} could have decimals or thousands, and no other cell settles it. "

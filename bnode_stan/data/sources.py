@@ -29,7 +29,7 @@ def file_grids(
     path: Path, *, sheet: str | None, encoding: str | None, separator: str | None
 ) -> Iterator[Grid]:
     """The grids in a file: one, or one for each sheet of a workbook."""
-    content = _unpacked(_content(path))
+    content = _unpacked(_content(path.expanduser()))
     if content.startswith((_ZIP, _OLD_WORKBOOK)):
         yield from workbook_grids(content, sheet)
         return
@@ -68,9 +68,9 @@ def _typed(column: pd.Series) -> pd.Series:
     if kind in "biuf":
         return column.astype(float)
     if kind == "m":
-        return column / pd.Timedelta(days=1)
+        return pd.Series(pd.TimedeltaIndex(column).total_seconds() / 86_400, index=column.index)
     if kind == "M" and not isinstance(column.dtype, pd.ArrowDtype):
-        return column.dt.tz_localize(None).dt.as_unit("us")
+        return pd.Series(pd.DatetimeIndex(column).tz_localize(None).as_unit("us"), index=column.index)
     return tidy(as_text(column).astype("str"))
 
 
@@ -118,15 +118,21 @@ def _unzipped(archive: zipfile.ZipFile) -> bytes | None:
 
 
 def _parquet(content: bytes) -> pd.DataFrame:
-    import pyarrow
-    import pyarrow.parquet
+    import pyarrow  # type: ignore[import-untyped,unused-ignore]
+    import pyarrow.parquet  # type: ignore[import-untyped,unused-ignore]
 
     try:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
         about = file.metadata
         limits.check_size(rows=about.num_rows, columns=about.num_columns)
         limits.check_bytes(sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups)))
-        frame: pd.DataFrame = file.read().to_pandas()
+        # Text is stored once however often it repeats, so its true size shows only as it is read.
+        batches, size = [], 0
+        for batch in file.iter_batches(batch_size=4096):
+            size += batch.nbytes
+            limits.check_bytes(size)
+            batches.append(batch)
+        frame: pd.DataFrame = pyarrow.Table.from_batches(batches, file.schema_arrow).to_pandas()
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"it is damaged Parquet ({error}). Download or save it again.") from error
     return frame

@@ -38,7 +38,8 @@ class Spacing:
         if not isinstance(times, pd.DatetimeIndex):
             moved = times.to_numpy(dtype=float) + steps * self.length
             size = max(float(np.abs(moved).max(initial=0)), self.length)
-            return pd.Index(np.round(moved, 13 - int(np.ceil(np.log10(size)))) + 0.0, name=times.name)
+            rounded: pd.Index = pd.Index(np.round(moved, 13 - int(np.ceil(np.log10(size)))), name=times.name)
+            return rounded + 0.0  # No negative zero.
         if not self.months:
             return times + pd.Timedelta(microseconds=round(self.length * 86_400e6) * steps)
         later = times + pd.DateOffset(months=self.months * steps)

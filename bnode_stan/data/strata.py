@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from bnode_stan.data.cells import as_text
+from bnode_stan.data.cells import as_text, joined
 from bnode_stan.data.frame import TIME
 from bnode_stan.data.names import find_column, matching, nearest_first
 from bnode_stan.data.numbers import holds_numbers
@@ -42,8 +42,9 @@ def rows_where(body: pd.DataFrame, where: Mapping[str, str]) -> np.ndarray:
 
 
 def series_labels(body: pd.DataFrame, names: Sequence[str]) -> pd.Series:
-    first, *rest = (as_text(body[name]) for name in names)
-    labels = first.str.cat(rest, sep=" / ").str.replace(r"^( / )+|( / )+$", "", regex=True) if rest else first
+    labels = joined([as_text(body[name]) for name in names], " / ")
+    if len(names) > 1:
+        labels = labels.str.replace(r"^( / )+|( / )+$", "", regex=True)
     return labels.mask(labels == "", _BLANK)
 
 
@@ -57,9 +58,10 @@ def refuse_repeats(keys: pd.DataFrame, others: pd.DataFrame, by: Sequence[str]) 
     cause = f"{moment(keys[TIME].iloc[first[0]])} is the time of {len(first):,} rows"
     strata = _telling_columns(groups[repeated], others[repeated])
     if not strata:
+        numbers = ", ".join(map(str, keys.index[first[:3]])) + ", ..." * (len(first) > 3)
         raise InputError(
-            f"{cause} ({', '.join(map(str, keys.index[first[:3]]))}{', ...' * (len(first) > 3)}), and no column "
-            "tells them apart. Keep one row for each time, or pass --count-rows if each row is one case."
+            f"{cause} ({numbers}), and no column tells them apart. "
+            "Keep one row for each time, or pass --count-rows if each row is one case."
         )
     examples = others.iloc[first[:1]]
     picks = " ".join(f"--where {_argument(f'{name}={as_text(examples[name]).iloc[0]}')}" for name in strata)

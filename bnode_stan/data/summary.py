@@ -43,6 +43,6 @@ def _gaps(frame: pd.DataFrame, step: Spacing) -> tuple[int, int]:
     times = frame[TIME]
     intervals = (times.groupby(frame[SERIES]).diff() if SERIES in frame else times.diff()).dropna()
     if times.dtype.kind == "M":
-        intervals = intervals / pd.Timedelta(days=1)
+        intervals = intervals.dt.total_seconds() / 86_400
     absent = np.maximum(np.round(intervals.to_numpy(dtype=float) / step.length) - 1, 0)
     return int(np.count_nonzero(absent)), int(absent.sum())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bnode_stan.data.cells import as_text, is_text
+from bnode_stan.data.cells import as_text, is_text, joined
 from bnode_stan.data.dates import Calendar, formatted, read_dates
 from bnode_stan.data.frame import TIME, since
 from bnode_stan.data.names import calendar_part, is_unnamed, plain, words
@@ -17,8 +17,9 @@ from bnode_stan.errors import InputError
 
 _YEAR = r"(?:1[5-9]|2[01])\d\d"
 _COMPACT_DATE = rf"({_YEAR})(0[1-9]|1[0-2])([0-3]\d)"
-_COMPACT_PERIOD = rf"({_YEAR})\.?([0-5]\d)"
+_COMPACT_PERIOD = rf"({_YEAR})([0-5]\d)"
 _COUNTER = r"(?i)^(?:day|week|wk|month|year|[wdt])[ _]?(\d+)$"
+_NUMBER_OR_NAME = r"\D{0,6}[\d.,eE+-]+\W?|[^\W\d]{3,10}\.?"
 _SERIAL_ORIGIN = pd.Timestamp("1899-12-30")
 _COMBINATIONS = (("year", "month", "day"), ("year", "week"), ("year", "month"), ("year", "quarter"))
 
@@ -27,7 +28,7 @@ def time_candidates(body: pd.DataFrame, calendar: Calendar) -> list[list[str]]:
     """Each way in which the table could tell the time, of the best kind that it has."""
     companions = {since(name) for name in body.columns}
     names = [name for name in body.columns if name not in companions]
-    if TIME in names and not is_text(body[TIME]):
+    if names[:1] == [TIME] and not is_text(body[TIME]):
         return [[TIME]]
     kinds = {name: _kind(body[name], calendar) for name in names}
     if dates := [name for name in names if kinds[name] == "date"]:
@@ -43,14 +44,17 @@ def choose_time(body: pd.DataFrame, calendar: Calendar, numbers: NumberReader) -
     if not candidates:
         raise InputError(
             f"no column holds dates or is named as time. The columns are {listed(body.columns, 20)}. "
-            "Name one with --time, and add --date-format if its dates are unusual."
+            "Name one with --time, with --date-format if its dates are unusual, "
+            "or pass --separator if the columns are split wrongly."
         )
     if len(candidates) > 1:
         candidates = [names for names in candidates if _varies(body[names[0]])] or candidates
     if len(candidates) == 1:
         return candidates[0]
+    # Beside any other candidate, a capital T is a temperature or a kind of cell.
+    candidates = [names for names in candidates if names != ["T"]]
     for bare in (TIME, "date", "t"):
-        if found := [names for names in candidates if plain(names[0]) == bare]:
+        if found := [names for names in candidates if plain(names[0]) == bare or len(candidates) == 1]:
             return found[0]
     times = pd.DataFrame(
         {i: read_times(body, names, calendar, numbers)[0] for i, names in enumerate(candidates)}
@@ -58,7 +62,7 @@ def choose_time(body: pd.DataFrame, calendar: Calendar, numbers: NumberReader) -
     times = times.dropna()
     if len(times) > 1 and all(dtype.kind == "M" for dtype in times.dtypes):
         # The first and last days of the same periods: a period is dated by its last day.
-        days = times.sub(times[0], axis=0) / pd.Timedelta(days=1)
+        days = times.apply(lambda column: (column - times[0]).dt.days)
         if ((days.max() - days.min() == 0) & (days.abs().max() <= 7)).all():
             return candidates[int(days.max().argmax())]
     raise InputError(
@@ -71,7 +75,7 @@ def read_times(
 ) -> tuple[pd.Series, list[str]]:
     """The time of each row, missing where a row has none, and notes on the choices made."""
     if len(names) > 1:
-        return read_dates(_joined(body, names, calendar), calendar)
+        return read_dates(_in_one_text(body, names, calendar), calendar)
     column = body[names[0]]
     if column.dtype.kind == "M":
         return column, []
@@ -83,27 +87,37 @@ def read_times(
         )
         return dates.dt.as_unit("us"), []
     if kind or (calendar.date_format and is_text(column)):
-        texts = as_text(column)
+        texts = _time_text(column)
         if not calendar.date_format:
             texts = texts.str.replace(f"^{_COMPACT_DATE}$", r"\1-\2-\3", regex=True)
             texts = texts.str.replace(f"^{_COMPACT_PERIOD}$", r"\1-\2", regex=True)
         return read_dates(texts, calendar)
-    if calendar.weeks and calendar_part(names[0]) == "week":
+    times = _numbers(column, numbers)
+    part = calendar_part(names[0])
+    if (calendar.weeks and part == "week") or _passes_new_year(times, part):
         raise InputError(
-            f"the weeks in {quoted(names[0])} have no year. Name both columns: --time YEAR,WEEK."
+            f"the {part}s in {quoted(names[0])} need their year. "
+            f"Add a column for it, and name both, as in --time YEAR,{str(part).upper()}."
         )
-    return _numbers(column, numbers), []
+    return times, []
+
+
+def _passes_new_year(times: pd.Series, part: str | None) -> bool:
+    """Whether week or month numbers start again without repeating, so that sorting would scramble them."""
+    if part not in ("week", "month"):
+        return False
+    last = 52 if part == "week" else 12
+    order = times.dropna().drop_duplicates()
+    jumps = order.diff().abs() > last / 2
+    in_order = order.is_monotonic_increasing or order.is_monotonic_decreasing
+    return bool(jumps.sum() == 1 and not in_order and order.max() <= last + 1)
 
 
 def _others(body: pd.DataFrame, names: list[str], kinds: dict[str, str | None]) -> list[list[str]]:
     """Ways to tell the time without a date: weeks or months, in one column or several, or plain numbers."""
     parts: dict[str | None, list[str]] = {}
     for name in names:
-        if (
-            (part := calendar_part(name))
-            and not kinds[name]
-            and _share(body[name], r"(?:\D{0,6}[\d.,e+-]+|[^\W\d]{3,10}\.?)") >= 0.5
-        ):
+        if (part := calendar_part(name)) and not kinds[name] and _share(body[name], _NUMBER_OR_NAME) >= 0.5:
             parts.setdefault(part, []).append(name)
     if labelled := [[name] for name in names if kinds[name] in ("period", "serial")]:
         weekly = [one for one in labelled if calendar_part(one[0]) == "week"]
@@ -125,9 +139,14 @@ def _year_beside(name: str, years: list[str]) -> str:
     return max(years, key=lambda year: len(set(words(year)) & set(words(name))))
 
 
+def _time_text(column: pd.Series) -> pd.Series:
+    """Text in which 2020.0 is 2020."""
+    return as_text(column).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+
+
 def _sample(column: pd.Series) -> pd.Series:
     said = column[column != ""] if is_text(column) else column.dropna()
-    texts = as_text(said.iloc[:: max(1, len(said) // 100)])
+    texts = _time_text(said.iloc[:: max(1, len(said) // 100)])
     return texts[[read_cell(text).kind != "missing" for text in texts.tolist()]]
 
 
@@ -192,13 +211,12 @@ def _numbers(column: pd.Series, numbers: NumberReader) -> pd.Series:
     return numbers.read(texts.mask(texts.isin(other), "")).values
 
 
-def _joined(body: pd.DataFrame, names: Sequence[str], calendar: Calendar) -> pd.Series:
+def _in_one_text(body: pd.DataFrame, names: Sequence[str], calendar: Calendar) -> pd.Series:
     """A time that is spread over columns, as one text for each row."""
     title = ", ".join(names)
-    texts = {name: as_text(body[name]) for name in names}
+    texts = {name: _time_text(body[name]) for name in names}
     if calendar.date_format or (len(names) == 2 and _is_clock(body[names[1]])):
-        first, *rest = texts.values()
-        return first.str.cat(rest, sep=" ").rename(title)
+        return joined(list(texts.values()), " ").rename(title)
     year = next((name for name in names if _share(body[name], _YEAR) >= 0.5), None)
     rest_names = [name for name in names if name != year]
     if year is None or len(rest_names) > 2:
@@ -212,16 +230,16 @@ def _joined(body: pd.DataFrame, names: Sequence[str], calendar: Calendar) -> pd.
     number, *day = (_part_numbers(texts[name]) for name in rest_names)
     part = calendar_part(rest_names[0])
     if day:
-        joined = years + "-" + number + "-" + day[0]
+        whole = years + "-" + number + "-" + day[0]
     elif part == "quarter":
-        joined = years + "-Q" + number
+        whole = years + "-Q" + number
     elif part == "month" or (part != "week" and not calendar.weeks and _share(number, r"0?\d|1[0-2]") == 1):
-        joined = years + "-M" + number
+        whole = years + "-M" + number
     elif part == "day":
         raise InputError(f"{listed(names)} have no month. Add its column to --time.")
     else:
-        joined = years + " week " + number
-    return joined.where(number.str.fullmatch(r"\d+") & years.str.fullmatch(r"\d+"), "").rename(title)
+        whole = years + " week " + number
+    return whole.where(number.str.fullmatch(r"\d+") & years.str.fullmatch(r"\d+"), "").rename(title)
 
 
 def _part_numbers(texts: pd.Series) -> pd.Series:

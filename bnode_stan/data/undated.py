@@ -40,7 +40,8 @@ def dated_rows(body: pd.DataFrame, times: pd.Series, names: Sequence[str]) -> tu
     for place, row in zip(places[order], texts.to_dict("records"), strict=True):
         cells = [cell for cell in row.values() if cell]
         time = row[names[0]]
-        if len(names) == 1 and _is_mistyped(time) and (len(cells) > 1 or len(row) == 1 or place < last_dated):
+        in_table = len(cells) > 1 or len(row) == 1 or place < last_dated
+        if len(names) == 1 and in_table and pd.isna(times.iloc[place]) and _is_mistyped(time):
             raise InputError(
                 f"{located(as_text(body[names[0]]), time)} is not a time like the others. "
                 "Correct it, or pass --date-format."

@@ -64,8 +64,9 @@ def read_values(
 def _is_calendar(column: pd.Series) -> bool:
     """Whether a column is a part of the date. `T` may be target cells, and `days` a length of stay."""
     name = str(column.name)
-    part = calendar_part(name)
-    return part not in (None, "time") and not name.lower().endswith("s")
+    if calendar_part(name) in (None, "time") or name.lower().endswith("s"):
+        return False
+    return bool(as_text(column).str.fullmatch(r"\d*(\.0)?").all())
 
 
 def _numbers_rows(column: pd.Series) -> bool:

@@ -14,10 +14,8 @@ SYSTEMS: tuple[WeekSystem, ...] = ("mmwr", "iso")
 
 # The countries whose languages these are number their weeks by ISO 8601.
 _CUES: dict[WeekSystem, re.Pattern[str]] = {
-    "mmwr": re.compile(r"mmwr\w*|cdc|ilinet|ilitotal|fluview|nrevss|epiweek|epi week|semana epi\w*|ew"),
-    "iso": re.compile(
-        r"iso(week|year)|iso (week|year|yearweek|8601)|kw|\w*woche|u|uge|uke|vecka|viikko|semaine"
-    ),
+    "mmwr": re.compile(r"mmwr\w*|cdc|ilinet|ilitotal|fluview|nrevss|epi week|semana epi\w*|ew"),
+    "iso": re.compile(r"iso (week|year|yearweek|8601)|kw|\w*woche|u|uge|uke|vecka|viikko|semaine"),
 }
 
 

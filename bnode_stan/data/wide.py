@@ -1,74 +1,91 @@
-"""Tables with dates as columns, turned into one row for each date."""
+"""Tables with dates as columns, as tidy frames."""
 
-import re
 from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from bnode_stan.data.cells import as_text, is_text
+from bnode_stan.data.frame import SERIES, TIME, below
+from bnode_stan.data.headers import header_text, time_headers
+from bnode_stan.data.layout import Table
 from bnode_stan.data.limits import check_size
-from bnode_stan.data.names import matching
+from bnode_stan.data.long import Request, tidy_long
+from bnode_stan.data.names import matching, split_names
+from bnode_stan.data.numbers import NumberReader
 from bnode_stan.data.stamps import read_stamp
-from bnode_stan.data.wording import counted
+from bnode_stan.data.strata import rows_where
+from bnode_stan.data.timeline import time_candidates
+from bnode_stan.data.wording import counted, listed
+from bnode_stan.errors import InputError
 
-HEADER = "(header)"
 VALUE = "value"
-
-_COUNTED = re.compile(r"(?:day|week|wk|w|d|t)[ _]?\d{1,4}", re.IGNORECASE)
-_YEAR = re.compile(r"(?:1[6-9]|20)\d\d")
+_HEADER = "(header)"
 
 
-def time_headers(names: Sequence[str]) -> list[int]:
-    """Which headers are times, if the table has them as columns: dates, weeks, years, or "Day 1" onwards."""
-    # A repeated header has been numbered, as in "2020-03-01 (2)".
-    stamped = [j for j, name in enumerate(names) if read_stamp(re.sub(r" \(\d+\)$", "", name))]
-    if len({names[j] for j in stamped}) >= 2:
-        return stamped
-    years = [j for j, name in enumerate(names) if _YEAR.fullmatch(name)]
-    steps = {int(names[b]) - int(names[a]) for a, b in pairwise(years)}
-    if len(years) >= 3 and steps in ({1}, {-1}) and not any(names[j].isdecimal() for j in range(years[0])):
-        return years
-    numbered = [j for j, name in enumerate(names) if _COUNTED.fullmatch(name)]
-    return numbered if len(numbered) >= 3 and len(numbered) >= len(names) / 2 else []
+def time_columns(body: pd.DataFrame, request: Request) -> list[str]:
+    """The columns whose headers are the table's times; none, where a column of its own tells the time."""
+    names = list(body.columns)
+    dated = [names[j] for j in time_headers(names)]
+    if not dated or any(matching(name, names) for name in split_names(request.time, names)):
+        return []
+    # Beside a column of times, "2019-20" is a season and "W1" a state.
+    stamp = read_stamp(header_text(dated[0]))
+    doubtful = stamp is None or stamp.kind == "week or month"
+    return [] if doubtful and time_candidates(body.drop(columns=dated), request.calendar) else dated
 
 
-def lengthen(body: pd.DataFrame, places: Sequence[int]) -> pd.DataFrame:
-    """One row for each cell under the headers at `places`. Rows keep their numbers."""
-    check_size(rows=len(body) * len(places))
-    cells = body.iloc[:, list(places)]
-    labels = body.drop(columns=cells.columns).rename(columns={VALUE: f"{VALUE} (label)"})
-    long = labels.iloc[np.tile(np.arange(len(body)), len(places))]
-    headers = cells.columns.str.replace(r" \(\d+\)$", "", regex=True).repeat(len(body))
-    return long.assign(**{HEADER: headers.array, VALUE: _stacked(cells).array})
+def tidy_wide(table: Table, dated: list[str], request: Request) -> tuple[pd.DataFrame, list[str]]:
+    """One column of values, or one for each row whose label is among the values asked for."""
+    cells = _stacked(table.body[dated])
+    numbers = NumberReader(cells.to_frame(VALUE), table.separator, request.decimal)
+    # Each row of `places` finds one of the table's rows in `cells`.
+    places = np.arange(len(cells)).reshape(len(dated), -1).T
+    labels = table.body.drop(columns=dated)
+    keep = rows_where(labels, request.where)
+    empty = ~(cells != "" if is_text(cells) else cells.notna()).to_numpy()[places].any(axis=1) & keep
+    notes = []
+    if 0 < empty.sum() < keep.sum():
+        keep &= ~empty
+        notes.append(f"left out {counted(int(empty.sum()), 'row')} with no values")
+    labels, places = labels[keep].rename(columns={VALUE: f"{VALUE} (label)"}), places[keep]
+
+    wanted = split_names(request.value, []) or [VALUE]
+    naming = _column_naming(labels, wanted)
+    headers = pd.Index([header_text(name) for name in dated])
+    frame = pd.DataFrame()
+    for name in wanted:
+        rows = np.flatnonzero(rows_where(labels, {naming: name} if naming else {}))
+        check_size(rows=len(rows) * len(dated), columns=labels.shape[1] + 1)
+        long = labels.iloc[np.tile(rows, len(dated))].assign(
+            **{_HEADER: headers.repeat(len(rows)).array, VALUE: cells.array.take(places[rows].T.ravel())}
+        )
+        one, more = tidy_long(long, replace(request, time=[_HEADER], value=[VALUE], where={}), numbers)
+        one = one.rename(columns={VALUE: name, below(VALUE): below(name)})
+        keys = [key for key in (TIME, SERIES) if key in one]
+        frame = one if frame.empty else frame.merge(one, how="outer", on=keys)
+        notes += more
+    return frame, notes
 
 
-def rows_named(body: pd.DataFrame, labels: Sequence[str], wanted: Sequence[str]) -> str | None:
-    """The column of labels that holds every one of `wanted`, so that those rows are the values."""
-    for name in labels:
-        texts = as_text(body[name]).unique().tolist()
-        if wanted and all(matching(one, texts) for one in wanted):
+def _column_naming(labels: pd.DataFrame, wanted: Sequence[str]) -> str | None:
+    """The column of labels that holds every one of `wanted`."""
+    for name in labels.columns:
+        texts = as_text(labels[name]).unique().tolist()
+        if wanted != [VALUE] and all(matching(one, texts) for one in wanted):
             return name
+    if len(wanted) > 1 or wanted[0] in (TIME, SERIES):
+        raise InputError(
+            f"the dates are columns, and no rows are labelled {listed(wanted)}. "
+            "Give --value the rows' labels, or leave it out."
+        )
     return None
 
 
-def without_footnotes(body: pd.DataFrame, places: Sequence[int]) -> tuple[pd.DataFrame, list[str]]:
-    """Leave out the rows that have nothing under any date."""
-    cells = as_text(_stacked(body.iloc[:, list(places)]))
-    filled = (cells != "").to_numpy().reshape(len(places), len(body)).any(axis=0)
-    if filled.all() or not filled.any():
-        return body, []
-    return body[filled], [f"left out {counted(int((~filled).sum()), 'row')} with no values"]
-
-
-def all_values(body: pd.DataFrame, places: Sequence[int]) -> pd.DataFrame:
-    """Every value as one column, for evidence of how the table writes its numbers."""
-    return pd.DataFrame({VALUE: _stacked(body.iloc[:, list(places)]).array})
-
-
 def _stacked(cells: pd.DataFrame) -> pd.Series:
+    """The columns end to end."""
     columns = [column for _, column in cells.items()]
-    if any(is_text(column) for column in columns):
-        columns = [column if is_text(column) else as_text(column) for column in columns]
+    if len(set(cells.dtypes)) > 1:
+        columns = [as_text(column) for column in columns]
     return pd.concat(columns, ignore_index=True)

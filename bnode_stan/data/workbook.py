@@ -32,7 +32,7 @@ def workbook_grids(content: bytes, sheet: str | None) -> Iterator[Grid]:
             cells = text_cells(_rows(book.get_sheet_by_name(name, load_merged_cells=True)))
             chosen = sheet is None and len(names) > 1
             note = f"sheet {quoted(name)} of {len(names)} (--sheet picks another)"
-            yield Grid(cells, notes=(note,) if chosen else ())
+            yield Grid(cells, notes=(note,) if chosen else (), one_of_several=chosen)
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"the workbook cannot be read ({error}). Save it again as xlsx or CSV.") from error
 
