@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
@@ -12,6 +12,9 @@ import pandas as pd
 
 from bnode_stan.data.limits import check_size
 
+FOOTNOTE_MARK = (
+    r" ?(?:[*†‡§#]+|[(\[](?:[a-z]|note ?\d+|(?:prov|prelim|est|revis|incompl|partial)[a-z.]*)[)\]])"
+)
 _CELLS_AT_ONCE = 200_000
 
 
@@ -72,38 +75,48 @@ def is_text(column: pd.Series) -> bool:
 
 
 def text_cells(rows: Iterable[Sequence[str]]) -> pd.DataFrame:
-    """Ragged rows as columns of text, without the empty rows. A cell past its row's end is NaN."""
-    pieces: list[pd.Series] = []
-    pending: list[Sequence[str]] = []
-    lengths: list[int] = []
-    waiting = width = 0
+    """Ragged rows as columns of text, indexed by row number. A cell past its row's end is NaN.
 
-    def pack() -> None:
-        check_size(rows=len(lengths), columns=width)
-        pieces.append(tidy(pd.Series(list(chain.from_iterable(pending)), dtype="str")))
-        pending.clear()
+    Empty rows are left out. Rows are packed a batch at a time, as Python's strings take 60 bytes a cell.
+    """
+    import pyarrow  # type: ignore[import-untyped,unused-ignore]
 
+    blocks, numbers = [], []
+    count = width = 0
+    for batch in _batches(rows):
+        sizes = np.array([len(row) for row in batch])
+        width = max(width, int(sizes.max()))
+        check_size(rows=count + len(batch), columns=width)
+        flat = tidy(pd.Series(list(chain.from_iterable(batch)), dtype="str"))
+        starts = np.cumsum(sizes) - sizes
+        filled = np.concatenate([[0], np.cumsum((flat != "").to_numpy())])
+        kept = np.flatnonzero(filled[starts + sizes] > filled[starts])
+        across = np.arange(width)[:, None]
+        places = np.where(across < sizes[kept], starts[kept] + across, -1).ravel()
+        blocks.append((pyarrow.array(flat.array.take(places, allow_fill=True)), len(kept), width))
+        numbers += (count + kept + 1).tolist()
+        count += len(batch)
+    columns = {}
+    for j in range(width):
+        pieces = [
+            block[j * height : (j + 1) * height] if j < wide else pyarrow.nulls(height, block.type)
+            for block, height, wide in blocks
+        ]
+        columns[j] = pd.array(pyarrow.chunked_array(pieces), dtype="str")
+    return pd.DataFrame(columns, index=np.array(numbers, dtype=int), copy=False)
+
+
+def _batches(rows: Iterable[Sequence[str]]) -> Iterator[list[Sequence[str]]]:
+    batch: list[Sequence[str]] = []
+    cells = 0
     for row in rows:
-        pending.append(row)
-        lengths.append(len(row))
-        width = max(width, len(row))
-        waiting += len(row) + 1
-        if waiting > _CELLS_AT_ONCE:
-            pack()
-            waiting = 0
-    pack()
-    flat = pd.concat(pieces, ignore_index=True)
-    pieces.clear()
-    sizes = np.array(lengths, dtype=np.int64)
-    starts = np.cumsum(sizes) - sizes
-    filled = np.concatenate([[0], np.cumsum((flat != "").to_numpy(), dtype=np.int32)])
-    kept = np.flatnonzero(filled[starts + sizes] > filled[starts])
-    starts, sizes = starts[kept], sizes[kept]
-    # Arrow joins an array's chunks at every `take`, so join them once.
-    packed = flat.array.take(np.arange(len(flat)))
-    del flat
-    columns = {j: packed.take(np.where(j < sizes, starts + j, -1), allow_fill=True) for j in range(width)}
-    return pd.DataFrame(columns, index=kept + 1, copy=False)
+        batch.append(row)
+        cells += len(row) + 1
+        if cells > _CELLS_AT_ONCE:
+            yield batch
+            batch, cells = [], 0
+    if batch:
+        yield batch
 
 
 def joined(columns: Sequence[pd.Series], joint: str) -> pd.Series:

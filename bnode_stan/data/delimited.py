@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from bnode_stan.data.cells import Grid, text_cells
-from bnode_stan.data.limits import check_size
+from bnode_stan.data.limits import MAX_LINE, check_size
 from bnode_stan.data.wording import quoted
 from bnode_stan.errors import InputError
 
@@ -15,6 +15,8 @@ from bnode_stan.errors import InputError
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _SAMPLE_LETTERS = 20_000
 _SAMPLE_LINES = 200
+# Only " quotes a cell, so the sniffer need not weigh the apostrophe of Côte d'Or.
+_UNSNIFFED = str.maketrans("", "", "\x00'~\\")
 _END = "\x03"
 
 
@@ -54,7 +56,7 @@ def _separator(text: io.TextIOWrapper, may_be_spaced: bool) -> str:
     import clevercsv
 
     # Long lines are cut, so that the sample of a table with dates as columns still has several rows.
-    lines = (line[: _SAMPLE_LETTERS // 10].replace("\x00", "").strip(" \n") for line in text)
+    lines = (line[: _SAMPLE_LETTERS // 10].translate(_UNSNIFFED).strip(" \n") for line in _lines(text))
     sample = "\n".join(line for line, _ in zip(filter(None, lines), range(_SAMPLE_LINES), strict=False))
     choices = [",", ";", "\t", "|", *([" "] if may_be_spaced else [])]
     dialect = clevercsv.Detector().detect(sample[:_SAMPLE_LETTERS], delimiters=choices)
@@ -63,9 +65,16 @@ def _separator(text: io.TextIOWrapper, may_be_spaced: bool) -> str:
     return str(dialect.delimiter or "\x1f")
 
 
+def _lines(text: io.TextIOWrapper) -> Iterator[str]:
+    while line := text.readline(MAX_LINE):
+        if len(line) == MAX_LINE:
+            raise InputError(f"a line is over the limit of {MAX_LINE:,} characters. Save the data as CSV.")
+        yield line
+
+
 def _rows(text: io.TextIOWrapper, separator: str) -> Iterator[list[str]]:
     # An open quote swallows every line after it, and so also a last line of our own.
-    rows = csv.reader(chain(text, [_END]), delimiter=separator, skipinitialspace=True)
+    rows = csv.reader(chain(_lines(text), [_END]), delimiter=separator, skipinitialspace=True)
     start = 1
     try:
         for row in rows:

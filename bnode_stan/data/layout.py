@@ -87,12 +87,9 @@ def _header_rows(rows: list[list[str]], wanted: set[str]) -> tuple[int | None, i
     asked = [i for i in candidates if wanted and wanted <= {plain(cell) for cell in rows[i]}]
     if asked:
         return asked[-1], header + 1
-    if (
-        header - 1 in candidates
-        and "time" not in kinds[header - 1]
-        and _is_units(rows[header], rows[header - 1])
-    ):
-        return header - 1, header + 1
+    above = header - 1
+    if above in candidates and "time" not in kinds[above] and _is_units(rows[header], rows[above]):
+        return above, header + 1
     return header, header + 1
 
 
@@ -103,7 +100,7 @@ def _wide_header(rows: list[list[str]], kinds: list[list[Kind]]) -> int | None:
             next_is_header = _names_time(rows[i + 1]) and all(kinds[i + 1][j] != "number" for j in places)
             if below["number"] > below["time"] and not next_is_header:
                 return i
-        if _names_time(row) and sum(map(bool, row)) > max(2, len(row) / 2):
+        if _names_time(row) and kinds[i].count("text") > max(2, len(row) / 2):
             break
     return None
 

@@ -5,7 +5,8 @@ from bnode_stan.errors import InputError
 MAX_BYTES = 200_000_000
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 50_000
-MAX_CELLS = 20_000_000
+MAX_CELLS = 30_000_000
+MAX_LINE = 5_000_000
 
 _REMEDY = "Save only the series and columns that you need in a smaller file."
 

@@ -19,6 +19,9 @@ _ATTRIBUTE = re.compile(
     r"(.* )?(id|no|nr|code|zip|fips|postcode)|(case|patient|record|row) number|(age|sex|gender)( .*)?"
     r"|lat(itude)?|lon(g|gitude)?|weight|height|household|generation|infector"
 )
+_COUNTS = re.compile(
+    r"\b(cases|deaths|admissions|counts?|value|total|n|number of|anzahl|antal|aantal|casos)\b"
+)
 _FLAGS = {"", "0", "1", "true", "false", "yes", "no"}
 
 
@@ -28,6 +31,8 @@ def is_line_list(body: pd.DataFrame, times: pd.Series, numeric: Sequence[str]) -
     people = [name for name in body.columns if _PERSON.fullmatch(said[name])]
     if any(said[name].endswith("id") and body[name].is_unique for name in people):
         return True
+    if any(_COUNTS.search(name) for name in said.values()):
+        return False
     sizes = times.value_counts()
     even = sizes.max() == 1 or (len(sizes) > 2 and sizes.nunique() == 1 and not body.duplicated().any())
     if even and not set(people) & set(numeric):
@@ -36,7 +41,7 @@ def is_line_list(body: pd.DataFrame, times: pd.Series, numeric: Sequence[str]) -
         name in people
         or _ATTRIBUTE.fullmatch(said[name])
         or (said[name] == "case" and body[name].is_unique)
-        or (people and _is_flag(body[name]) and not re.search("case|count|value", said[name]))
+        or (people and _is_flag(body[name]) and said[name] != "case")
         for name in numeric
     )
 

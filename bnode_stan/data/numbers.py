@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bnode_stan.arrays import Floats
-from bnode_stan.data.cells import is_text
+from bnode_stan.data.cells import FOOTNOTE_MARK, is_text
 from bnode_stan.data.wording import located
 from bnode_stan.errors import InputError
 
@@ -19,7 +19,7 @@ _DECIMAL = re.compile(r"[-+]?(?:\d+([.,]?)\d*|([.,])\d+)(?:e[-+]?\d+)?")
 _GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([., '])(?:\d{2,3}\2)*\d{3})(?:(?!\2)([.,])(\d*))?")
 _DRESSED = re.compile(
     r"'?(?P<limit><=?|≤|less than|fewer than|under)? ?(?P<digits>[-+]?[\d.,' ]*\d[.,]?(?:e[-+]?\d+)?) ?%?"
-    r"(?: ?(?:[*†‡§#¹²³⁴⁵⁶⁷⁸⁹]+|\([a-z]\)|\[[a-z]\]| [bepr]))?"
+    rf"(?:{FOOTNOTE_MARK}|[¹²³⁴⁵⁶⁷⁸⁹]+| [bepr])?"
 )
 _RANGE = re.compile(r"[01] ?(?:-|to) ?(\d{1,2})")
 _SPELLINGS = str.maketrans("０１２３４５６７８９．，＜−–’", "0123456789.,<--'")
@@ -73,6 +73,8 @@ class Numbers:
     values: pd.Series
     below: pd.Series
     words: tuple[str, ...] = ()
+    assumed: bool = False
+    """Whether numbers such as 1.234 were taken to have decimals only for want of a sign to the contrary."""
 
 
 class _Survey:
@@ -139,7 +141,7 @@ class NumberReader:
         survey = _Survey(column)
         values = np.full(len(survey.texts), np.nan)
         values[survey.plain] = survey.texts[survey.plain].str.replace(",", ".").astype(float)
-        mark = self.decimal
+        mark, assumed = self.decimal, False
         for place, cell in survey.odd.items():
             if cell.kind == "other":
                 raise InputError(
@@ -148,7 +150,9 @@ class NumberReader:
                 )
             digits = cell.digits
             if cell.kind == "either":
-                mark = mark or self._decimal_mark(column, survey.texts[place], digits[-4])
+                if mark is None:
+                    mark = self._decimal_mark(column, survey.texts[place], digits[-4])
+                    assumed = mark == digits[-4] and not self._table_marks
                 digits = digits.replace(_OTHER_MARK[mark], "").replace(",", ".")
             values[place] = float(digits)
         whole = not np.any(values[np.isfinite(values)] % 1)
@@ -161,6 +165,7 @@ class NumberReader:
             pd.Series(values[survey.codes], index=column.index),
             pd.Series(below[survey.codes], index=column.index),
             tuple(survey.texts[place] for place, cell in survey.odd.items() if cell.kind == "word"),
+            assumed,
         )
 
     @cached_property

@@ -3,6 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
+from bnode_stan.data.cells import FOOTNOTE_MARK
 from bnode_stan.data.names import plain
 
 _MONTH_NAMES = (
@@ -34,7 +35,7 @@ _CLOCK = re.compile(
 )
 _DRESSING = re.compile(
     r"^(?:week (?:ending|ended|of)|w/e|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)[.,:]* |^x(?=\d)|^'"
-    r"|(?<=\d)(?:st|nd|rd|th|er)\b| (?:de|of)(?= )| ?[*†‡]+$|日$|(?<=\d)\.$"
+    rf"|(?<=\d)(?:st|nd|rd|th|er)\b| (?:de|of)(?= )|{FOOTNOTE_MARK}$|日$|(?<=\d)\.$"
 )
 _SPAN = re.compile(r"(.{6,}?)(?: (?:-|–|to|bis) |(?<=-\d\d)/(?=\d{4}-))(.{6,})")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/. ]|\. |年)(\d{1,2})(?:[-/. ]|\. |月)(\d{1,2})")

@@ -9,12 +9,13 @@ import pandas as pd
 
 from bnode_stan.data.cells import as_text, joined
 from bnode_stan.data.frame import TIME
-from bnode_stan.data.names import find_column, matching, nearest_first
+from bnode_stan.data.names import find_column, matching, nearest_first, words
 from bnode_stan.data.numbers import holds_numbers
 from bnode_stan.data.wording import listed, moment, quoted
 from bnode_stan.errors import InputError
 
 _BLANK = "(blank)"
+_STRATUM = {"age", "id", "code"}
 _MOST_STRATA = 4
 
 
@@ -83,7 +84,7 @@ def _telling_columns(groups: np.ndarray, others: pd.DataFrame) -> list[str]:
     codes = {
         name: pd.factorize(column, use_na_sentinel=False)[0] for name, column in others.iloc[:, :100].items()
     }
-    labels = [name for name in codes if not holds_numbers(others[name])]
+    labels = [name for name in codes if _STRATUM & set(words(str(name))) or not holds_numbers(others[name])]
     # A numeric code comes back at every time, which a measurement does not.
     coded = [name for name in codes if times > 1 and (codes[name].max() + 1) * times <= 1.5 * len(groups)]
     for candidates in (labels, labels + coded):

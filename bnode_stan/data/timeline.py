@@ -12,10 +12,12 @@ from bnode_stan.data.frame import TIME, since
 from bnode_stan.data.names import calendar_part, is_unnamed, plain, words
 from bnode_stan.data.numbers import NumberReader, holds_numbers, read_cell
 from bnode_stan.data.stamps import MONTHS, read_stamp
+from bnode_stan.data.weeks import years_in_seasons
 from bnode_stan.data.wording import listed, quoted
 from bnode_stan.errors import InputError
 
 _YEAR = r"(?:1[5-9]|2[01])\d\d"
+_SEASON = rf"({_YEAR}) ?[-/–] ?(?:\d\d){{1,2}}"
 _COMPACT_DATE = rf"({_YEAR})(0[1-9]|1[0-2])([0-3]\d)"
 _COMPACT_PERIOD = rf"({_YEAR})([0-5]\d)"
 _COUNTER = r"(?i)^(?:day|week|wk|month|year|[wdt])[ _]?(\d+)$"
@@ -59,11 +61,11 @@ def choose_time(body: pd.DataFrame, calendar: Calendar, numbers: NumberReader) -
     times = pd.DataFrame(
         {i: read_times(body, names, calendar, numbers)[0] for i, names in enumerate(candidates)}
     )
-    times = times.dropna()
+    times = times.dropna(how="all")
     if len(times) > 1 and all(dtype.kind == "M" for dtype in times.dtypes):
         # The first and last days of the same periods: a period is dated by its last day.
         days = times.apply(lambda column: (column - times[0]).dt.days)
-        if ((days.max() - days.min() == 0) & (days.abs().max() <= 7)).all():
+        if (days.nunique(dropna=False) == 1).all() and days.iloc[0].abs().isin([0, 4, 6, 7]).all():
             return candidates[int(days.max().argmax())]
     raise InputError(
         f"the time could be any of {listed(names[0] for names in candidates)}. Name one with --time."
@@ -80,6 +82,10 @@ def read_times(
     if column.dtype.kind == "M":
         return column, []
     kind = _kind(column, calendar)
+    if kind == "epoch":
+        counts = _numbers(column, numbers)
+        seconds = counts.where(counts < 1e11, counts / 1000)
+        return pd.to_datetime(seconds.where(seconds.between(0, 4e9)), unit="s").dt.as_unit("us"), []
     if kind == "serial":
         days = _numbers(column, numbers)
         dates = _SERIAL_ORIGIN + pd.to_timedelta(
@@ -119,7 +125,7 @@ def _others(body: pd.DataFrame, names: list[str], kinds: dict[str, str | None]) 
     for name in names:
         if (part := calendar_part(name)) and not kinds[name] and _share(body[name], _NUMBER_OR_NAME) >= 0.5:
             parts.setdefault(part, []).append(name)
-    if labelled := [[name] for name in names if kinds[name] in ("period", "serial")]:
+    if labelled := [[name] for name in names if kinds[name] in ("period", "serial", "epoch")]:
         weekly = [one for one in labelled if calendar_part(one[0]) == "week"]
         if weekly or not ("year" in parts and "week" in parts):
             return weekly or labelled
@@ -128,6 +134,13 @@ def _others(body: pd.DataFrame, names: list[str], kinds: dict[str, str | None]) 
         if years and all(part in parts for part in combination):
             days = [parts[part][0] for part in combination[2:]]
             return [[name, *days, _year_beside(name, years)] for name in parts[combination[1]]]
+    seasons = [
+        name
+        for name in names
+        if "week" in parts and is_text(body[name]) and _share(body[name], _SEASON) >= 0.5
+    ]
+    if seasons:
+        return [[name, seasons[0]] for name in parts["week"]]
     counters = [name for found in parts.values() for name in found]
     return [
         [name] for name in counters if holds_numbers(body[name]) or _share(body[name], r"\D{0,6}\d+") >= 0.5
@@ -166,7 +179,7 @@ def _is_clock(column: pd.Series) -> bool:
 
 
 def _kind(column: pd.Series, calendar: Calendar) -> str | None:
-    """One of "date", "period" (weeks, months), "serial" (a spreadsheet's day numbers) and None."""
+    """Dates, periods such as weeks, a spreadsheet's serial day numbers, Unix's epoch time, or None."""
     if column.dtype.kind == "M":
         return "date"
     name = str(column.name)
@@ -199,7 +212,7 @@ def _kind(column: pd.Series, calendar: Calendar) -> str | None:
         return "period"
     if mostly(r"[2-6]\d{4}([.,]\d+)?") and (part == "date" or (part == "week" and len(words(name)) > 1)):
         return "serial"
-    return None
+    return "epoch" if part == "date" and mostly(r"1\d{9}(\d{3})?") else None
 
 
 def _numbers(column: pd.Series, numbers: NumberReader) -> pd.Series:
@@ -217,7 +230,7 @@ def _in_one_text(body: pd.DataFrame, names: Sequence[str], calendar: Calendar) -
     texts = {name: _time_text(body[name]) for name in names}
     if calendar.date_format or (len(names) == 2 and _is_clock(body[names[1]])):
         return joined(list(texts.values()), " ").rename(title)
-    year = next((name for name in names if _share(body[name], _YEAR) >= 0.5), None)
+    year = next((name for name in names if _share(body[name], f"{_YEAR}|{_SEASON}") >= 0.5), None)
     rest_names = [name for name in names if name != year]
     if year is None or len(rest_names) > 2:
         raise InputError(
@@ -229,6 +242,9 @@ def _in_one_text(body: pd.DataFrame, names: Sequence[str], calendar: Calendar) -
     years = texts[year].replace("", np.nan).ffill().fillna("")
     number, *day = (_part_numbers(texts[name]) for name in rest_names)
     part = calendar_part(rest_names[0])
+    if part == "week" and _share(years, _SEASON) >= 0.5:
+        first = pd.to_numeric(years.str.extract(_SEASON)[0])
+        years = as_text(years_in_seasons(first, pd.to_numeric(number, errors="coerce")))
     if day:
         whole = years + "-" + number + "-" + day[0]
     elif part == "quarter":

@@ -26,7 +26,7 @@ def dated_rows(body: pd.DataFrame, times: pd.Series, names: Sequence[str]) -> tu
             f"column {quoted(names[0])} holds no times that can be read: it begins with {quoted(example)}. "
             'Name another with --time, or give its format, as in --date-format "%d/%m/%Y".'
         )
-    if times.dtype.kind == "f" and _ends_in_total(body):
+    if times.dtype.kind == "f" and _ends_in_total(body, times):
         dated.iloc[-1] = False
     if dated.all():
         return dated, []
@@ -56,12 +56,11 @@ def dated_rows(body: pd.DataFrame, times: pd.Series, names: Sequence[str]) -> tu
     ]
 
 
-def _ends_in_total(body: pd.DataFrame) -> bool:
-    """Whether the last row is a total, in which even the times may have been added up."""
-    columns = (column for _, column in body.items() if is_text(column))
-    return any(
-        re.fullmatch(_TOTAL, c.iloc[-1]) and (c == c.iloc[-1]).sum() == 1 < len(c) - 1 for c in columns
-    )
+def _ends_in_total(body: pd.DataFrame, times: pd.Series) -> bool:
+    """Whether the last row is a total in which even the times have been added up."""
+    if len(times) < 3 or not np.isclose(times.iloc[-1], times.iloc[:-1].sum()):
+        return False
+    return any(re.fullmatch(_TOTAL, cells.iloc[-1]) for _, cells in body.items() if is_text(cells))
 
 
 def _is_mistyped(text: str) -> bool:

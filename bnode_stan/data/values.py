@@ -53,6 +53,8 @@ def read_values(
             )
         if read.words:
             notes.append(f"{listed(read.words, 3)} in {quoted(source)} read as missing")
+        if read.assumed:
+            notes.append('points read as decimal (pass --decimal "," if they mark thousands)')
         values[name] = read.values
         if limits.notna().any():
             values[below(name)] = limits

@@ -6,6 +6,8 @@ from collections.abc import Collection
 from functools import cache
 from typing import Literal
 
+import pandas as pd
+
 from bnode_stan.data.names import words
 from bnode_stan.errors import InputError
 
@@ -59,3 +61,18 @@ def week_system(
         "the weeks could be MMWR weeks, which end on Saturday, or ISO weeks, which end on Sunday, "
         "and nothing in the table settles it. Pass --weeks mmwr or --weeks iso."
     )
+
+
+def years_in_seasons(seasons: pd.Series, weeks: pd.Series) -> pd.Series:
+    """The year of each week of a season such as 2019-20, given the year in which each season begins."""
+    rows = pd.DataFrame({"season": seasons.array, "week": weeks.array}).dropna().drop_duplicates()
+    openings = []
+    for _, season in rows.groupby("season"):
+        newest_first = (season["week"].diff() % 53).median() > 26
+        order = season["week"][::-1] if newest_first else season["week"]
+        if (order.diff() < 0).sum() == 1:
+            openings.append(order.iloc[0])
+    opening = min([*openings, 40])
+    if not openings and rows["week"].between(21, 39).any():
+        raise InputError("the week in which a season begins is unclear. Add a column for the calendar year.")
+    return seasons + (weeks < opening)

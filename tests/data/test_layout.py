@@ -33,6 +33,13 @@ def test_what_surrounds_the_table_does_not_change_it(shown, text):
     assert shown(text) == READ
 
 
+def test_a_table_read_in_several_batches_keeps_its_rows_and_their_numbers(shown, monkeypatch):
+    monkeypatch.setattr("bnode_stan.data.cells._CELLS_AT_ONCE", 3)
+    assert shown("Title\n\n\n\n\n\n\n\n" + HEADER + ROWS + "Source: us\n") == READ
+    with pytest.raises(InputError, match="row 7"):
+        shown("Title\n\n" + HEADER + ROWS + "2024-01-27,about 5\n")
+
+
 def test_details_above_numeric_times(shown):
     assert shown("Run,7\nSeed,12\nt,y\ns,mV\n0,1\n1,2\n2,3\n") == "time,y 0,1 1,2 2,3"
 
@@ -93,6 +100,11 @@ def test_dates_as_columns(shown):
 def test_rows_of_a_wide_table_may_be_the_values(shown):
     text = "Year,2018,2019,2020\ncases,5,6,7\ndeaths,0,1,2\n"
     assert shown(text, value=["deaths", "cases"]) == "time,deaths,cases 2018,0,5 2019,1,6 2020,2,7"
+
+
+def test_dates_as_columns_under_a_row_of_week_numbers(shown):
+    text = "Week number,1,2,3\nWeek ended,08-Jan-21,15-Jan-21,22-Jan-21\n,,,\nDeaths,7,8,9\n"
+    assert shown(text) == "time,value 2021-01-08,7 2021-01-15,8 2021-01-22,9"
 
 
 def test_numbered_columns_are_times_only_where_nothing_else_is(shown):

@@ -41,6 +41,11 @@ def test_a_doubtful_mark_is_asked_for(read, cells, separator):
     assert (read(text, decimal=".")["y"][0], read(text, decimal=",")["y"][0]) == (1.234, 1234)
 
 
+def test_an_assumed_decimal_point_is_reported(read):
+    assert "--decimal" in describe(read(column(["1.234", "2.345"])))
+    assert "--decimal" not in describe(read(column(["1.234", "2.5"])))
+
+
 def test_no_mark_for_missing_is_zero(read):
     frame = read(column(["0", "", "NA", "X", "*", "-", "..", "#N/A", "[c]", "withheld"]))
     np.testing.assert_array_equal(frame["y"], [0] + [np.nan] * 9)

@@ -52,6 +52,11 @@ def test_a_line_list_is_counted_with_its_empty_days(read, shown):
     assert read("Onset date\n5 Jan 2024\n5 Jan 2024\n6 Jan 2024\n")["count"].tolist() == [2, 1]
 
 
+def test_small_counts_by_age_are_no_line_list(read):
+    with pytest.raises(InputError, match="--by age"):
+        read("date,age,deaths\n2024-01-01,1,1\n2024-01-01,2,0\n2024-01-02,1,1\n")
+
+
 def test_a_line_list_by_week_has_no_empty_days(shown):
     text = "week,sex\n2024-W01,F\n2024-W01,F\n2024-W03,M\n"
     assert shown(text) == "time,count 2024-01-07,2 2024-01-14,0 2024-01-21,1"

@@ -146,5 +146,5 @@ def test_a_stray_cell_far_from_the_table_is_refused_before_the_sheet_is_loaded(r
     book = openpyxl.load_workbook(io.BytesIO(workbook({"Data": ROWS})))
     book.active["XFD2000"] = 1
     book.save(saved := io.BytesIO())
-    with pytest.raises(InputError, match="limit of 20,000,000 cells"):
+    with pytest.raises(InputError, match="limit of 30,000,000 cells"):
         read(saved.getvalue())

@@ -30,6 +30,7 @@ def times(read):
         "202003{}",
         "2020-03-{}T23:30:00-05:00",
         "03/{}/2020 12:00:00 AM",
+        "2020-03-{} [note 1]",
         "2020-03-01 to 2020-03-{}",
     ],
 )
@@ -40,10 +41,10 @@ def test_dates_as_people_write_them(times, form):
 @pytest.mark.parametrize(
     ("header", "rows", "read_as"),
     [
+        ("date", "1583971200000 1584057600000", "2020-03-12 2020-03-13"),
         ("date", "43902 43903", "2020-03-12 2020-03-13"),
         ("date", "01.02.2020 02.02.2020", "2020-02-01 2020-02-02"),
         ("date", "28/02/2020 01/03/2020", "2020-02-28 2020-03-01"),
-        ("date", "04/01/2020 11/01/2020", None),
         ("date", "2020-03-12T18:00 2020-03-13T17:00", "2020-03-12 2020-03-13"),
         ("date;time", "2020-03-12;06:00 2020-03-12;18:00", "2020-03-12 06:00:00 2020-03-12 18:00:00"),
         ("Year;Month;Day", "2020;3;12 2020;3;13", "2020-03-12 2020-03-13"),
@@ -60,12 +61,13 @@ def test_dates_as_people_write_them(times, form):
     ],
 )
 def test_the_time_is_found_without_options(times, header, rows, read_as):
-    if read_as is None:
-        with pytest.raises(InputError, match=r"4 January or 1 April.*--date-format"):
-            times(header, *rows.split())
-        assert times(header, *rows.split(), date_format="%d/%m/%Y") == "2020-01-04 2020-01-11"
-    else:
-        assert times(header, *rows.split()) == read_as
+    assert times(header, *rows.split()) == read_as
+
+
+def test_a_doubtful_order_of_day_and_month_is_asked_for(times):
+    with pytest.raises(InputError, match=r"4 January or 1 April.*--date-format"):
+        times("date", "04/01/2020", "11/01/2020")
+    assert times("date", "04/01/2020", "11/01/2020", date_format="%d/%m/%Y") == "2020-01-04 2020-01-11"
 
 
 def test_even_spacing_settles_the_order_of_day_and_month(times):
@@ -84,6 +86,11 @@ def test_even_spacing_settles_the_order_of_day_and_month(times):
         ("periode", "U53-2020 U01-2021", "2021-01-03 2021-01-10"),
         ("Jahr;KW", "2020;53 2021;1", "2021-01-03 2021-01-10"),
         ("season;ISO_YEAR;ISO_WEEK", "2020-21;2020;53 2020-21;2021;1", "2021-01-03 2021-01-10"),
+        (
+            "Saison;KW",
+            "2020/21;52 2020/21;53 2020/21;1 2021/22;40",
+            "2020-12-27 2021-01-03 2021-01-10 2021-10-10",
+        ),
         ("YEAR;WEEK", "2014;53 2015;1", "2015-01-03 2015-01-10"),
         ("year_week", "2015-53 2016-01", "2016-01-03 2016-01-10"),
         ("YEAR;WEEK", "2015;52 2016;1", "2016-01-02 2016-01-09"),
