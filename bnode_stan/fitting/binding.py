@@ -1,5 +1,7 @@
 """Binding a model to a frame."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
@@ -21,6 +23,24 @@ def columns_of(model: Model) -> list[str]:
 def tidy(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
     """The frame's times, series and the columns that the model reads."""
     return read_table(frame, value=columns_of(model))
+
+
+def settled(model: Model, frame: pd.DataFrame) -> Model:
+    """The model, with a simplex's chain of flows closed into a ring if the data also move back along it."""
+    section = model.neural_ode
+    if not section or section.constraint != "simplex" or section.flows or section.unobserved:
+        return model
+    data = dataset(model.system, frame, model.t0)
+    smooth = Sketch(model.system, data).columns
+    upstream = np.cumsum([smooth[state] for state in section.states[:-1]], axis=0)
+    noise = np.sqrt(
+        np.cumsum([np.nanvar(data.values[state] - smooth[state]) for state in section.states[:-1]])
+    )
+    rise = (upstream - np.minimum.accumulate(upstream, axis=-1)).max(axis=(1, 2))
+    if (rise <= 3 * noise + 0.05 * np.ptp(upstream, axis=(1, 2))).all():
+        return model
+    ring = [f"{source} -> {target}" for source, target in pairwise([*section.states, section.states[0]])]
+    return model.replace(neural_ode=model.to_dict()["neural_ode"] | {"flows": ring})
 
 
 def first_method(model: Model) -> str:
@@ -71,7 +91,7 @@ def _check_population(problem: Problem) -> None:
                 counts = counts.cumsum(axis=1)
                 over = np.argwhere(counts > size * (1 + rate * (data.points.numbers - data.start)))
             else:
-                over = np.argwhere((counts > size) & (seen.counts and seen.centre in map(Name, group)))
+                over = np.argwhere((counts > size) & (seen.counts and seen.centre in list(map(Name, group))))
             if len(over):
                 what = "add up to" if flow else "reach"
                 raise InputError(

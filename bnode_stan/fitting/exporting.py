@@ -10,7 +10,7 @@ import pandas as pd
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.engines.seam import StanProgram
 from bnode_stan.files import replacing
-from bnode_stan.fitting.binding import bind, columns_of, first_method, tidy
+from bnode_stan.fitting.binding import bind, columns_of, first_method, settled, tidy
 from bnode_stan.fitting.model import Model
 from bnode_stan.fitting.preparing import prepare
 from bnode_stan.program.fit_text import fit_text
@@ -34,7 +34,8 @@ def stan_data(model: Model, frame: pd.DataFrame, horizon: int) -> dict[str, Any]
 
 def _program(model: Model, frame: pd.DataFrame, horizon: int) -> StanProgram:
     check_whole("horizon", horizon, 0)
-    return bind(model, tidy(model, frame))[0].fit_program(generate=True, horizon=horizon)
+    frame = tidy(model, frame)
+    return bind(settled(model, frame), frame)[0].fit_program(generate=True, horizon=horizon)
 
 
 def _plain(values: dict[str, Any]) -> dict[str, Any]:
@@ -45,7 +46,8 @@ def export(model: Model, frame: pd.DataFrame, folder: str | Path, *, horizon: in
     """Write model.stan, data.json and inits.json, with the solver and the start that a fit would take."""
     check_whole("horizon", horizon, 0)
     check_whole("seed", seed, 0)
-    problem, starts = prepare(model, tidy(model, frame), 4, np.random.default_rng([seed, 0]), Workers(1))
+    frame = tidy(model, frame)
+    problem, starts = prepare(settled(model, frame), frame, 4, np.random.default_rng([seed, 0]), Workers(1))
     program = problem.fit_program(generate=True, horizon=horizon)
     inits = InProcess(problem.fit_program()).constrain(starts[0])
     texts = program.code, json.dumps(_plain(dict(program.data))), json.dumps(_plain(inits))

@@ -1,5 +1,7 @@
 """From a model and a frame to a problem that can be solved, and good starts for it."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
@@ -26,7 +28,8 @@ def prepare(
     if engine.size == 0:
         raise InputError("The model has no unknown parameters, so there is nothing to fit. Give one a prior.")
     probes = np.array([engine.unconstrain(values) for values in guesses(problem, sketch, 5, rng, 0.6)])
-    if model.solver == "auto" and not model.step and is_stiff(problem, probes):
+    undecided = model.solver == "auto" and problem.stepping.method == "rk45"
+    if undecided and is_stiff(problem, probes):
         problem = problem.stepped(method="bdf")
     relaxed = _relaxed(model, problem)
     while True:
@@ -36,6 +39,8 @@ def prepare(
             problem, probes = found
             error = step_error(problem, probes[:1]) if may_refine(model, problem) else 0
         if error < _GROSS_ERROR:
+            if undecided:  # the priors' guesses may be stiffer than the posterior, or less so
+                problem = problem.stepped(method="bdf" if is_stiff(problem, probes) else "rk45")
             return problem, probes
         if not may_refine(model, problem):
             raise InputError(
@@ -60,7 +65,7 @@ def _relaxed(model: Model, problem: Problem) -> tuple[Problem, Sketch] | None:
         or len(problem.data.points.numbers) < 4
     ):
         return None
-    keys = model.to_dict() | {"process_noise": True, "solver": "rk4"}
+    keys: dict[str, Any] = model.to_dict() | {"process_noise": True, "solver": "rk4"}
     keys.get("neural_ode", {}).pop("process_noise", None)
     same = {
         name: value

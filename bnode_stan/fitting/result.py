@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +24,7 @@ from bnode_stan.results.diagnostics import Diagnostics, judge
 from bnode_stan.results.levels import LEVELS
 from bnode_stan.results.names import tree_name
 from bnode_stan.results.storage import load_tree, save_tree
-from bnode_stan.samplers.settings import check
+from bnode_stan.samplers.settings import check, check_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,7 +59,7 @@ def check_horizon(horizon: int) -> None:
     check(
         "horizon",
         horizon,
-        lambda steps: isinstance(steps, int | np.integer) and 1 <= steps <= MAX_HORIZON,
+        lambda steps: isinstance(steps, Integral) and 1 <= int(steps) <= MAX_HORIZON,
         wanted,
     )
 
@@ -105,15 +106,19 @@ class Fit:
         last = posterior.isel(time=[-1])
         return summary.summary(summary.scalars(last, [*system.parameters, *system.reported]))
 
-    def forecast(self, horizon: int, covariates: pd.DataFrame | None = None) -> Forecast:
+    def forecast(
+        self, horizon: int, covariates: pd.DataFrame | None = None, seed: int | None = None
+    ) -> Forecast:
         """Forecast `horizon` steps past the last observation, and keep the draws in `tree["predictions"]`.
 
         Covariates keep their last values, unless later rows of the data, or of `covariates`, change them.
         """
         check_horizon(horizon)
+        check_whole("seed", seed, 0)
+        seed = self.seed if seed is None else seed
         problem = self.problem if covariates is None else self._under(covariates)
         columns, posterior = tuple(problem.system.observations), self.tree["posterior"].to_dataset()
-        draws = predict(problem, posterior, self.tree["last"].to_dataset(), horizon, self.seed)
+        draws = predict(problem, posterior, self.tree["last"].to_dataset(), horizon, seed)
         verdict = self.diagnostics
         if verdict.converged and verdict.draws > 1:
             trends = judge(watched_trends(draws, columns))
@@ -158,7 +163,9 @@ def load(path: str | Path) -> Fit:
     """Open a saved fit. Its model is parsed and checked like any other, so the file can run nothing."""
     tree, record = load_tree(Path(path), "fit")
     try:
-        verdict = {key: tuple(x) if isinstance(x, list) else x for key, x in record["diagnostics"].items()}
+        verdict: dict[str, Any] = {
+            key: tuple(x) if isinstance(x, list) else x for key, x in record["diagnostics"].items()
+        }
         frame = trees.dataset_frame(tree["constant_data"].to_dataset())
         stepping = Stepping(**record["stepping"])
         model, scales = Model(**record["model"]), record["scales"]

@@ -16,12 +16,12 @@ from threadpoolctl import threadpool_limits
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.fitting import trees
-from bnode_stan.fitting.binding import tidy
+from bnode_stan.fitting.binding import settled, tidy
 from bnode_stan.fitting.model import Model
 from bnode_stan.fitting.preparing import may_refine, prepare
 from bnode_stan.fitting.progress import progress_bar
 from bnode_stan.fitting.result import WATCHED_TIMES, Fit, check_horizon, predict, watched_trends
-from bnode_stan.fitting.sampling import Plan, begin, sampler_settings
+from bnode_stan.fitting.sampling import Plan, Runs, sampler_settings
 from bnode_stan.fitting.stepping import MOST_ERROR, refined, step_error
 from bnode_stan.program.problem import Problem
 from bnode_stan.results.diagnostics import LEAST_ESS, Diagnostics, judge
@@ -85,13 +85,14 @@ def fit(
     folder = None if checkpoints is None else Path(checkpoints)
     plan = Plan(sampler_settings(sampler, settings), engine, chains, warmup, draws, thin, cores, seed, folder)
     frame = tidy(model, frame)
+    model = settled(model, frame)
     workers = Workers(cores)
     # Threaded linear algebra rounds differently on each number of cores, and would fight the chains for them.
     with threadpool_limits(1), progress_bar(progress) as report:
         problem, starts = prepare(model, frame, chains, np.random.default_rng([seed, 0]), workers)
-        problem.data.future(problem.system, horizon)
+        runs = Runs(plan, report)
         while True:
-            run = begin(problem, plan, starts, report)
+            run = runs.begin(problem, starts)
             drawn = run.draws(min(draws or _TRIAL_DRAWS, _TRIAL_DRAWS))
             error = _step_error(problem, drawn)
             # The first check is stricter, so that the last one seldom undoes a finished run.

@@ -16,7 +16,7 @@ from bnode_stan.samplers import driver
 from bnode_stan.samplers.nuts import Nuts, NutsChains
 from bnode_stan.samplers.optimise import Optima
 from bnode_stan.samplers.run import Progress, Run
-from bnode_stan.samplers.settings import SAMPLER_NAMES, Settings, check, check_whole, settings_for
+from bnode_stan.samplers.settings import SAMPLER_NAMES, Optimise, Settings, check, check_whole, settings_for
 from bnode_stan.samplers.stan_targets import SplitStanTarget, StanTarget
 
 SAMPLERS = ("nuts", *SAMPLER_NAMES)
@@ -60,13 +60,23 @@ def sampler_settings(sampler: str, options: dict[str, Any]) -> Settings | Nuts:
     return Nuts(**given)
 
 
-def begin(problem: Problem, plan: Plan, starts: Floats, progress: Callable[[Progress], None]) -> Run | Optima:
-    program, system = problem.fit_program(), problem.system
-    if not isinstance(plan.settings, Nuts):
+class Runs:
+    """Starts a plan's runs: one, and another each time that the solver's step is refined."""
+
+    def __init__(self, plan: Plan, progress: Callable[[Progress], None]) -> None:
+        self._plan, self._progress = plan, progress
+        self._chains: NutsChains | None = None
+
+    def begin(self, problem: Problem, starts: Floats) -> Run | Optima:
+        plan, system = self._plan, problem.system
+        if isinstance(plan.settings, Nuts):
+            return self._nuts(problem, plan.settings, starts)
         priors = [prior.name for prior in system.parameters.values()]
         proper = "flat" not in priors + [network.layers.prior for network in system.networks]
         return driver.start(
-            SplitStanTarget(program, proper_prior=proper),
+            SplitStanTarget(
+                problem.fit_program(jacobians=not isinstance(plan.settings, Optimise)), proper_prior=proper
+            ),
             plan.settings,
             seed=plan.seed,
             chains=plan.chains,
@@ -75,17 +85,27 @@ def begin(problem: Problem, plan: Plan, starts: Floats, progress: Callable[[Prog
             thin=plan.thin,
             starts=starts,
             checkpoints=plan.checkpoints,
-            progress=progress,
+            progress=self._progress,
         )
-    target = StanTarget(program)
-    loose = loose_coordinates(problem, InProcess(program))
-    checkpoint = None
-    if plan.checkpoints:
-        run = repr(
-            (target.identity, plan.settings, plan.engine, plan.seed, plan.warmup, plan.thin, starts.tolist())
+
+    def _nuts(self, problem: Problem, settings: Nuts, starts: Floats) -> Run:
+        plan, program = self._plan, problem.fit_program()
+        target, loose = StanTarget(program), loose_coordinates(problem, InProcess(program))
+        chains = NutsChains(_ENGINES[plan.engine](program), target, settings, plan.cores, starts, loose)
+        if self._chains:
+            chains.take_over(self._chains)
+        warmup, self._chains = None if self._chains else plan.warmup, chains
+        checkpoint = None
+        if plan.checkpoints:
+            run = (target.identity, settings, plan.engine, plan.seed, plan.warmup, plan.thin, starts.tolist())
+            checkpoint = (
+                plan.checkpoints / f"checkpoint-{hashlib.sha256(repr(run).encode()).hexdigest()[:16]}.npz"
+            )
+        return Run(
+            chains,
+            seed=plan.seed,
+            warmup=warmup,
+            thin=plan.thin,
+            checkpoint=checkpoint,
+            progress=self._progress,
         )
-        checkpoint = plan.checkpoints / f"checkpoint-{hashlib.sha256(run.encode()).hexdigest()[:16]}.npz"
-    chains = NutsChains(_ENGINES[plan.engine](program), target, plan.settings, plan.cores, starts, loose)
-    return Run(
-        chains, seed=plan.seed, warmup=plan.warmup, thin=plan.thin, checkpoint=checkpoint, progress=progress
-    )

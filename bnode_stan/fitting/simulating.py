@@ -82,7 +82,7 @@ def _weights(layers: Layers, shape: tuple[int, ...], rng: Generator) -> Floats:
 
 def _times(times: Sequence[Any] | pd.Index) -> pd.Index:
     try:
-        index = pd.Index(times)
+        index: pd.Index = pd.Index(times)
         if not isinstance(index, pd.DatetimeIndex):
             numbers = pd.Index(pd.to_numeric(index, errors="coerce"))
             index = (

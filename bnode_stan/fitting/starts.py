@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.errors import InputError
-from bnode_stan.model.expressions import names
+from bnode_stan.model.expressions import evaluate, names
 from bnode_stan.model.system import scale
 from bnode_stan.program.problem import Problem
-from bnode_stan.program.scales import Sketch
-from bnode_stan.program.whitening import whitened_network
+from bnode_stan.program.scales import Sketch, typical_values
+from bnode_stan.program.solvers import hazard
 from bnode_stan.samplers.optimise import Optimum, optimise
 from bnode_stan.samplers.settings import Optimise
 from bnode_stan.samplers.stan_targets import StanTarget
@@ -38,7 +38,7 @@ def guesses(
         drawn = prior.quantile(levels[:, None], problem.known)
         for values, value in zip(found, drawn, strict=True):
             values[symbols.value(name)] = np.resize(value, problem.shape_of(name))
-    whitened, path = whitened_network(system), _path_guess(problem, sketch)
+    whitened, path = problem.parts.whitened, _path_guess(problem, sketch)
     for values in found:
         values |= path
         for network in system.networks:
@@ -64,11 +64,15 @@ def _path_guess(problem: Problem, sketch: Sketch) -> Values:
             if state in sketch.observed:
                 centre, spread = (problem.scales[scale(kind, state).text] for kind in ("centre", "spread"))
                 row[:] = (at_knots(sketch.observed[state]).ravel() - centre) / spread
-    if problem.centring:
-        flow, column = problem.centring
+    if column := problem.centring.column:
+        flow = problem.centring.flows[0]
         periods = np.diff(np.append(data.start, knots)) / data.clock.spacing.length
         share = 1.0 if system.counts_incidence(column) else 0.3
         values[of("z", flow.name)] = np.log(at_knots(sketch.positive(column)) * periods * share).T
+    else:
+        for flow in problem.centring.flows:
+            usual = float(np.median(np.abs(evaluate(hazard(flow), typical_values(sketch, problem.scales)))))
+            values[of("z", flow.name)] += np.log(usual if 0 < usual < np.inf else 1)
     return values
 
 
@@ -155,7 +159,7 @@ def find_starts(
     system = problem.system
     if system.noise:
         ends = climbed(problem, guesses(problem, sketch, 16 * chains, rng, 0.8), chains + 2, workers)
-        if not ends and problem.centring:  # a flow that stops has no log amount
+        if not ends and problem.centring.flows:  # a flow that stops has no log amount
             return find_starts(replace(problem, may_centre=False), sketch, None, chains, rng, workers)
         return (
             (problem, np.resize([end.position for end in ends], (chains, len(ends[0].position))))

@@ -94,7 +94,11 @@ def _explained(error: ValidationError, keys: dict[str, Any]) -> str:
             inside = inside[part]
     where = ".".join(path)
     if worst["type"] == "extra_forbidden":
-        sections = {"networks": NetworkSection, "neural_ode": NeuralOdeSection, "process_noise": NoiseSection}
+        sections: dict[str, type[BaseModel]] = {
+            "networks": NetworkSection,
+            "neural_ode": NeuralOdeSection,
+            "process_noise": NoiseSection,
+        }
         owner = next((sections[part] for part in reversed(path[:-1]) if part in sections), Description)
         return f'The model has an unknown key "{where}". {suggestion(path[-1], owner.model_fields)}'
     if worst["type"] == "missing":

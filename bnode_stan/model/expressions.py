@@ -99,7 +99,8 @@ def call(function: str, *operands: Operand) -> Expression:
 
 
 def total(terms: Iterable[Expression]) -> Expression:
-    return reduce(lambda left, right: left + right, terms, ZERO)
+    nothing: Expression = ZERO
+    return reduce(lambda left, right: left + right, terms, nothing)
 
 
 def names(*trees: Expression) -> set[str]:

@@ -1,5 +1,7 @@
 """A [neural_ode] section, spelled out as states, a network, and equations or flows."""
 
+from itertools import pairwise
+
 from bnode_stan.errors import InputError
 from bnode_stan.model.description import NeuralOdeSection
 from bnode_stan.model.draft import Draft, located
@@ -96,9 +98,9 @@ def _start_prior(state: str, section: NeuralOdeSection) -> Prior:
 
 
 def _simplex_ends(draft: Draft, section: NeuralOdeSection) -> list[tuple[str, str]]:
-    """A ring by default: it is the fewest flows that can move people between any two states."""
+    """By default each state flows to the next."""
     if section.flows is None:
-        return list(zip(section.states, [*section.states[1:], section.states[0]], strict=True))
+        return list(pairwise(section.states))
     ends = []
     for text in section.flows:
         with located("neural_ode.flows", text):

@@ -105,8 +105,8 @@ def dataset(system: System, frame: pd.DataFrame, t0: float | None) -> Dataset:
     times = pd.Index(seen[TIME]).unique().sort_values()
     points = regular_points(system, clock, times, len(series) or 1)
     cell = (
-        pd.Index(series).get_indexer(seen[SERIES].astype(str)) if series else 0,
-        times.get_indexer(seen[TIME]),
+        pd.Index(series).get_indexer(pd.Index(seen[SERIES].astype(str))) if series else 0,
+        times.get_indexer(pd.Index(seen[TIME])),
     )
 
     def spread_out(values: Floats) -> Floats:

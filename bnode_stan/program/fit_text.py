@@ -3,12 +3,13 @@
 import re
 
 from bnode_stan.model.priors import Prior
+from bnode_stan.model.system import Flow
 from bnode_stan.program.layout import braced, program_text
 from bnode_stan.program.networks import weight_priors
 from bnode_stan.program.observations import state_reader
 from bnode_stan.program.parts import FUTURE, Parts
 from bnode_stan.program.symbols import Dialect
-from bnode_stan.program.whitening import last_layer, whitened_network
+from bnode_stan.program.whitening import last_layer
 
 _HEADING = """Written by bnode_stan. Prefixes mark the model's own names:
 p_ parameters, c_ constants, s_ scales, x_ states, u_ covariates, w_ weights, y_ observations."""
@@ -39,7 +40,7 @@ def _data(parts: Parts) -> list[str]:
             "array[n_columns] int start_index;  // where each segment starts, among the initial states and knots",
             "array[n_columns] int end_slot;",
         ]
-    if parts.centred:
+    if parts.centring.flows:
         lines.append("array[n_columns * n_intervals] int interval_slot;")
     return [
         *lines,
@@ -50,8 +51,11 @@ def _data(parts: Parts) -> list[str]:
         "real log_prior_mass;  // what the priors' bounds leave, so that the density is normalised",
         "real<lower=0> power;  // on the likelihood: 1 / temperature, or 0 for the prior alone",
         "int<lower=0, upper=1> free_power;  // 1 makes the power a last parameter, for tempering",
+        "int<lower=0, upper=1> jacobians;  // 0 leaves out those of our changes of variables, to find a mode",
         "int<lower=0, upper=1> generate;  // paths, replicates and log_lik",
         "int<lower=0, upper=generate> forecast;",
+        *["int<lower=0, upper=1> report_likelihood;  // the total, without derivatives"]
+        * (parts.method != "rk4"),
     ]
 
 
@@ -64,7 +68,7 @@ def _bounds(parts: Parts, prior: Prior) -> str:
 def _parameters(parts: Parts) -> list[str]:
     system, of = parts.system, parts.symbols.of
     lines = [parts.declare(name, _bounds(parts, prior)) for name, prior in system.parameters.items()]
-    whitened = whitened_network(system)
+    whitened = parts.whitened
     for network in system.networks:
         for layer, (units, columns) in zip(network.layer_names, network.shapes, strict=True):
             if network == whitened and layer == network.layer_names[-1]:
@@ -76,7 +80,8 @@ def _parameters(parts: Parts) -> list[str]:
     if system.segmented:
         lines.append(f"matrix[{len(system.states)}, n_columns] knots;  // scaled states after each segment")
     for flow in system.noisy_flows:
-        note = "the log amount in each interval" if flow == parts.centred else "standardised process noise"
+        centred = f"the log {'amount' if parts.centring.column else 'hazard'} in each interval"
+        note = centred if flow in parts.centring.flows else "standardised process noise"
         lines.append(f"matrix[n_intervals, n_series] {of('z', flow.name)};  // {note}")
     return [*lines, "vector[free_power] beta;"]
 
@@ -93,7 +98,7 @@ def _segment_ends(parts: Parts) -> list[str]:
 
 
 def _whitened(parts: Parts) -> list[str]:
-    network = whitened_network(parts.system)
+    network = parts.whitened
     if network is None:
         return []
     symbols = parts.symbols
@@ -120,17 +125,20 @@ def _path(parts: Parts) -> list[str]:
         return [*lines, *_segment_ends(parts), f"matrix[{solve.rows}, {slots} + n_columns] path = {solved};"]
     lines += parts.initial()
     kind = "matrix[n_intervals, n_series]"
-    for flow in system.noisy_flows:
-        if flow != parts.centred:
-            value = parts.autoregression(flow, "", of("z", flow.name), "rep_row_vector(0, n_series)", "1")
-            lines.append(f"{kind} {of('noise', flow.name)} = {value};")
-    centred = parts.centred.name if parts.centred else None
-    noises = [of("z" if name == centred else "noise", name) for name in solve.noisy]
+    for flow in _uncentred(parts):
+        value = parts.autoregression(flow.name, "", of("z", flow.name), "rep_row_vector(0, n_series)", "1")
+        lines.append(f"{kind} {of('noise', flow.name)} = {value};")
+    centred = [flow.name for flow in solve.centred]
+    noises = [of("z" if name in centred else "noise", name) for name in solve.noisy]
     lines.append(f"matrix[{solve.rows}, {slots}] path = {solve.call('', 'initial', noises, centred=True)};")
-    if centred:
-        taken = f"to_matrix(path[{solve.rows - 1}, interval_slot], n_intervals, n_series)"
-        lines.append(f"{kind} {of('noise', centred)} = {taken};")
+    for flow in solve.centred:
+        taken = f"to_matrix(path[{solve.noise_row(flow)}, interval_slot], n_intervals, n_series)"
+        lines.append(f"{kind} {of('noise', flow.name)} = {taken};")
     return lines
+
+
+def _uncentred(parts: Parts) -> list[Flow]:
+    return [flow for flow in parts.system.noisy_flows if flow not in parts.centring.flows]
 
 
 def _priors(parts: Parts) -> list[str]:
@@ -142,8 +150,8 @@ def _priors(parts: Parts) -> list[str]:
             arguments = ", ".join(map(parts.by_series.text, prior.arguments))
             lines.append(f"target += {density}_lpdf({symbols.value(name)} | {arguments});")
     lines += [line for network in system.networks for line in weight_priors(symbols, network)]
-    lines += ["target += log_jacobian;"] * bool(whitened_network(system))
-    free = [flow for flow in system.noisy_flows if flow != parts.centred]
+    lines += ["target += jacobians * log_jacobian;"] * bool(parts.whitened)
+    free = _uncentred(parts)
     return lines + [f"target += std_normal_lpdf(to_vector({symbols.of('z', flow.name)}));" for flow in free]
 
 
@@ -155,13 +163,14 @@ def _path_priors(parts: Parts) -> list[str]:
             " to_vector(kick_sd * sqrt(clock[n_steps + 1] - clock[1])));",
             "target += n_columns * sum(log(state_spread));",
         ]
-    if flow := parts.centred:
+    lines = []
+    for flow in parts.centring.flows:
         noise, size = parts.symbols.of("noise", flow.name), parts.noise_size(flow.name)
-        return [
-            f"target += autoregression_log_density(n_intervals, {noise}, {size}, {parts.scalar.text(parts.keep)});",
-            f"target += sum(path[{parts.solve.rows}, interval_slot]);  // the Jacobian from amounts to noise",
-        ]
-    return []
+        keep = parts.scalar.text(parts.keep)
+        lines.append(f"target += autoregression_log_density(n_intervals, {noise}, {size}, {keep});")
+    if parts.centring.column:
+        lines.append(f"target += jacobians * sum(path[{parts.solve.rows}, interval_slot]);")
+    return lines
 
 
 def _overdrawn(parts: Parts) -> list[str]:
@@ -179,16 +188,15 @@ def _overdrawn(parts: Parts) -> list[str]:
     ]
 
 
+def _likelihood(parts: Parts) -> list[str]:
+    terms = [line for column in parts.columns for line in column.likelihood()]
+    return [*_overdrawn(parts), "real likelihood = 0;", *terms]
+
+
 def _model(parts: Parts) -> list[str]:
     path_priors = _path_priors(parts)
-    fitted = [
-        *_path(parts),
-        *path_priors,
-        *_overdrawn(parts),
-        "real likelihood = 0;",
-        *(line for column in parts.columns for line in column.likelihood()),
-        "target += (free_power ? beta[1] : power) * likelihood;",
-    ]
+    fitted = [*_path(parts), *path_priors, *_likelihood(parts)]
+    fitted.append("target += (free_power ? beta[1] : power) * likelihood;")
     return [*_priors(parts), *(fitted if path_priors else braced("if (free_power || power > 0)", fitted))]
 
 
@@ -214,4 +222,9 @@ def _generated(parts: Parts) -> list[str]:
         offset += f"{column.n_terms} + "
     declared += parts.future_declarations(f"forecast * {FUTURE}n_points")
     body += braced("if (forecast)", parts.future("last_state", "last_noise", "0"))
-    return [*declared, *braced("if (generate)", body)]
+    if parts.method == "rk4":
+        return [*declared, *braced("if (generate)", body)]
+    total = braced(
+        "if (report_likelihood)", [*_path(parts), *_likelihood(parts), "likelihoods[1] = likelihood;"]
+    )
+    return [*declared, "vector[report_likelihood] likelihoods;", *braced("if (generate)", body), *total]

@@ -62,11 +62,13 @@ class Grid:
         middle = (clock[1:] + clock[:-1]) / 2
         of = self.parts.symbols.of
         held = {
-            name: np.hstack([covariate.at(s, middle) for s in series])
+            name: np.hstack([covariate.at(s, middle) for s in range(self.n_series)])
             for name, covariate in self.covariates.items()
         }
         at_points = {
-            name: np.concatenate([covariate.at(s, self.points.numbers + self._tolerance) for s in series])
+            name: np.concatenate(
+                [covariate.at(s, self.points.numbers + self._tolerance) for s in range(self.n_series)]
+            )
             for name, covariate in self.covariates.items()
         }
         point_time = np.tile(self.points.numbers, self.n_series)

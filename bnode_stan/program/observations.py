@@ -74,8 +74,8 @@ class _Family:
 
 
 _FAMILIES = {
-    "normal": _Family("normal_lpdf", "{0}, {1}", "{0} + {1} .* normals_rng({n})"),
-    "lognormal": _Family("lognormal_lpdf", "{0}, {1}", "exp({0} + {1} .* normals_rng({n}))"),
+    "normal": _Family("normal_lpdf", "{0}, {1}", "{0} + {1} .* gaussians_rng({n})"),
+    "lognormal": _Family("lognormal_lpdf", "{0}, {1}", "exp({0} + {1} .* gaussians_rng({n}))"),
     "student_t": _Family("student_t_lpdf", "{0}, {1}, {2}", "students_rng({0}, {1}, {2})"),
     "poisson": _Family("poisson_lpmf", "count_mean({0})", "counts_rng({n}, count_mean({0}))"),
     "neg_binomial": _Family(

@@ -5,12 +5,13 @@ from functools import cached_property
 
 from bnode_stan.model.expressions import Expression, call
 from bnode_stan.model.process_noise import NOISE_STEP
-from bnode_stan.model.system import Flow, System
+from bnode_stan.model.system import Network, System
 from bnode_stan.program.layout import braced
 from bnode_stan.program.networks import network_values, scale_declarations, scaled_layers
 from bnode_stan.program.observations import Column, state_reader
-from bnode_stan.program.solvers import Solve
+from bnode_stan.program.solvers import UNCENTRED, Centring, Solve
 from bnode_stan.program.symbols import Dialect, Symbols
+from bnode_stan.program.whitening import whitened_network
 
 FUTURE = "future_"
 
@@ -22,8 +23,13 @@ class Parts:
     system: System
     method: str
     several_series: bool = False
-    centred: Flow | None = None
+    centring: Centring = UNCENTRED
     censored: frozenset[str] = frozenset()
+    whiten: bool = True
+
+    @cached_property
+    def whitened(self) -> Network | None:
+        return whitened_network(self.system) if self.whiten else None
 
     @cached_property
     def symbols(self) -> Symbols:
@@ -31,7 +37,7 @@ class Parts:
 
     @cached_property
     def solve(self) -> Solve:
-        return Solve(self.symbols, self.method, self.several_series or self.system.segmented, self.centred)
+        return Solve(self.symbols, self.method, self.several_series or self.system.segmented, self.centring)
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -139,8 +145,8 @@ class Parts:
         assert self.system.noise is not None
         return self.scalar.text(self.system.noise.sizes[name], 3)
 
-    def autoregression(self, flow: Flow, prefix: str, z: str, before: str, fresh: str) -> str:
-        size, keep = self.noise_size(flow.name), self.scalar.text(self.keep)
+    def autoregression(self, flow: str, prefix: str, z: str, before: str, fresh: str) -> str:
+        size, keep = self.noise_size(flow), self.scalar.text(self.keep)
         return f"autoregression({prefix}n_intervals, n_series, {z}, {before}, {fresh}, {size}, {keep})"
 
     def future_declarations(self, width: str) -> list[str]:
@@ -156,21 +162,24 @@ class Parts:
     def future(self, start: str, before: str, fresh: str) -> list[str]:
         """Continue from the states `start`. `before` has a row of last noise for each noisy flow."""
         shape = f"{FUTURE}n_intervals, n_series"
-        normals = f"to_matrix(normals_rng({FUTURE}n_intervals * n_series), {shape})"
-        zeros = f"rep_matrix(0, {shape})"
-        noisy, calm = [], []
+        of, zeros = self.symbols.of, f"rep_matrix(0, {shape})"
+        lines = []
         for row, name in enumerate(self.solve.noisy, 1):
+            normals = of("normals", name)
             if self.system.segmented:
                 sd = f"{self.noise_size(name)} * state_unit[{row}] * sqrt({FUTURE}span)"
-                noisy.append(f"diag_pre_multiply({sd}, {normals})")
-                calm.append(zeros)
+                noisy, quiet = f"diag_pre_multiply({sd}, {normals})", zeros
             else:
-                flow = next(flow for flow in self.system.flows if flow.name == name)
-                noisy.append(self.autoregression(flow, FUTURE, normals, f"{before}[{row}]", fresh))
-                calm.append(self.autoregression(flow, FUTURE, zeros, f"{before}[{row}]", fresh))
-        drawn = [self.symbols.of("drawn", name) for name in self.solve.noisy]
+                noisy, quiet = (
+                    self.autoregression(name, FUTURE, z, f"{before}[{row}]", fresh) for z in (normals, zeros)
+                )
+            lines += [
+                f"matrix[{shape}] {normals} = to_matrix(gaussians_rng({FUTURE}n_intervals * n_series), {shape});",
+                f"matrix[{shape}] {of('drawn', name)} = {noisy};",
+                f"matrix[{shape}] {of('quiet', name)} = {quiet};",
+            ]
+        drawn, calm = ([of(prefix, name) for name in self.solve.noisy] for prefix in ("drawn", "quiet"))
         kind = f"matrix[{self.solve.rows}, ({FUTURE}n_steps + 1) * n_series]"
-        lines = [f"matrix[{shape}] {name} = {value};" for name, value in zip(drawn, noisy, strict=True)]
         lines += [
             f"{kind} onward = {self.solve.call(FUTURE, start, drawn)};",
             f"{kind} calm = {self.solve.call(FUTURE, start, calm) if calm else 'onward'};",

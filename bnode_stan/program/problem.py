@@ -11,7 +11,7 @@ from bnode_stan.engines.seam import StanProgram
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import evaluate, names
 from bnode_stan.model.process_noise import NOISE_STEP
-from bnode_stan.model.system import PACE, Flow, System, scale
+from bnode_stan.model.system import PACE, System, scale
 from bnode_stan.program.dataset import Dataset, Points, time_text
 from bnode_stan.program.fit_text import fit_text
 from bnode_stan.program.forecast_text import forecast_text
@@ -19,6 +19,7 @@ from bnode_stan.program.grid import Grid, noise_knots
 from bnode_stan.program.networks import SCALE_KINDS
 from bnode_stan.program.parts import FUTURE, Parts
 from bnode_stan.program.scales import Scales
+from bnode_stan.program.solvers import UNCENTRED, Centring
 
 _CENTRE_FROM = 12  # intervals; on fewer the data do not pin the noise down
 
@@ -46,6 +47,7 @@ class Problem:
     stepping: Stepping
     power: float = 1.0
     may_centre: bool = True
+    whiten: bool = True
 
     @property
     def known(self) -> dict[str, Any]:
@@ -57,8 +59,9 @@ class Problem:
     @cached_property
     def parts(self) -> Parts:
         censored = frozenset(name for name, limits in self.data.limits.items() if np.isfinite(limits).any())
-        centred = self.centring[0] if self.centring else None
-        return Parts(self.system, self.stepping.method, self.data.n_series > 1, centred, censored)
+        return Parts(
+            self.system, self.stepping.method, self.data.n_series > 1, self.centring, censored, self.whiten
+        )
 
     @cached_property
     def knots(self) -> Any:
@@ -70,19 +73,20 @@ class Problem:
         return noise_knots(start, points.numbers, self.known[NOISE_STEP.text], backward=backward)
 
     @cached_property
-    def centring(self) -> tuple[Flow, str] | None:
-        """The noisy flow whose amounts a long column pins down, and that column."""
-        if not self.may_centre or len(self.knots) < _CENTRE_FROM:
-            return None
-        shown = {column: names(seen.centre) for column, seen in self.system.observations.items()}
+    def centring(self) -> Centring:
+        """Long series pin their noise down. Counts pin the flow that they show; other data pin every flow."""
         flows = self.system.noisy_flows
+        if not (flows and self.may_centre and len(self.knots) >= _CENTRE_FROM):
+            return UNCENTRED
+        shown = {
+            column: names(seen.centre) for column, seen in self.system.observations.items() if seen.counts
+        }
         pairs = [(flow, column) for flow in flows for column in shown if flow.incidence in shown[column]]
         pairs += [(flow, column) for flow in flows for column in shown if flow.target in shown[column]]
-        return next(iter(pairs + [(flow, column) for flow in flows[:1] for column in shown]), None)
+        pairs += [(flows[0], column) for column in shown]
+        return Centring((pairs[0][0],), pairs[0][1]) if pairs else Centring(tuple(flows))
 
-    def fit_program(
-        self, *, generate: bool = False, horizon: int = 0, free_power: bool = False
-    ) -> StanProgram:
+    def fit_program(self, *, generate: bool = False, horizon: int = 0, jacobians: bool = True) -> StanProgram:
         system, data, of = self.system, self.data, self.parts.symbols.of
         if system.noise and data.points.numbers[-1] <= data.start:
             raise InputError("Process noise needs data at two times or more. Add data, or turn it off.")
@@ -104,12 +108,17 @@ class Problem:
             float(np.broadcast_to(prior.log_mass(self.known), self.shape_of(name)).sum())
             for name, prior in system.parameters.items()
         )
-        switches = {"free_power": free_power, "generate": generate, "forecast": generate and horizon > 0}
+        switches = {
+            "free_power": False,
+            "jacobians": jacobians,
+            "generate": generate,
+            "forecast": generate and horizon > 0,
+        }
         values |= {name: int(on) for name, on in switches.items()}
-        return _program(fit_text(self.parts), values | {"power": self.power})
+        return _program(fit_text(self.parts), values | {"power": self.power, "report_likelihood": 0})
 
     def forecast_program(self, points: Points, *, from_start: bool = False) -> StanProgram:
-        parts = replace(self.parts, centred=None)
+        parts = replace(self.parts, centring=UNCENTRED)
         start = self.data.start if from_start else self.data.points.numbers[-1]
         values = self._shared() | self._future(parts, start, points) | {"from_start": int(from_start)}
         return _program(forecast_text(parts), values)

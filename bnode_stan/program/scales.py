@@ -1,6 +1,6 @@
 """Scales measured from the data. They are part of the prior, so a fit saves them and a model may set them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from bnode_stan.program.dataset import Dataset
 from bnode_stan.program.whitening import linear_use
 
 Scales = dict[str, float | list[float]]
+_Put = Callable[[Name, Any], None]
 _MOST_INTERVALS = 200
 
 
@@ -42,7 +43,7 @@ class Sketch:
     def positive(self, column: str) -> Floats:
         values = self.data.values[column]
         floor = values[values > 0].min(initial=1.0 if not (values > 0).any() else np.inf)
-        return np.maximum(self.columns[column], floor / 2)
+        return np.asarray(np.maximum(self.columns[column], floor / 2))
 
     @cached_property
     def observed(self) -> dict[str, Floats]:
@@ -113,7 +114,8 @@ def measure(sketch: Sketch, given: Mapping[str, float | list[float]]) -> Scales:
         except InputError as error:
             raise InputError(f"In the prior of {name}: {error}") from None
     if system.networks or system.segmented:
-        typical = _typical(sketch, scales, put)
+        _unobserved_scales(sketch, scales, put)
+        typical = typical_values(sketch, scales)
         for network in system.networks:
             _network_scales(system, network, typical, put)
     for name in given:
@@ -130,8 +132,8 @@ def _noise_step(system: System, data: Dataset) -> float:
     return step * multiple
 
 
-def _state_scales(sketch: Sketch, scales: Scales, put: Any) -> None:
-    """Centres and spreads. A state with no column borrows the usual ones of its kind until _typical."""
+def _state_scales(sketch: Sketch, scales: Scales, put: _Put) -> None:
+    """Centres and spreads. A state with no column borrows the usual ones of its kind at first."""
     system, seen, times = sketch.system, sketch.observed, sketch.data.points.numbers
     sizes = {
         name: (values.mean(), values.std() or abs(values.mean()) or 1.0) for name, values in seen.items()
@@ -152,11 +154,25 @@ def _state_scales(sketch: Sketch, scales: Scales, put: Any) -> None:
         put(scale("rate", name), paces[name] * np.asarray(scales[scale("spread", name).text]))
     whole = sum(seen[state].mean() for state in system.compartments if state in seen)
     partial = any(state not in seen for state in system.compartments)
-    put(TOTAL, 1.0 if whole < 1.1 and (partial or whole > 0.9) or whole <= 0 else whole)
+    put(TOTAL, 1.0 if (whole < 1.1 and (partial or whole > 0.9)) or whole <= 0 else whole)
 
 
-def _typical(sketch: Sketch, scales: Scales, put: Any) -> dict[str, Any]:
-    """Values that each name might take along the path, all of one length. It settles unobserved states' scales."""
+def _unobserved_scales(sketch: Sketch, scales: Scales, put: _Put) -> None:
+    system, starts = sketch.system, _starts(sketch, scales)[1]
+    for state in system.states:
+        if state not in sketch.observed and state not in system.compartments:
+            borrowed = float(np.mean(scales[scale("spread", state).text]))
+            put(scale("centre", state), starts[state])
+            put(
+                scale("spread", state),
+                borrowed if state in system.links else max(abs(starts[state]), borrowed),
+            )
+        if scale("rate", state).text not in scales:
+            put(scale("rate", state), np.multiply(scales[PACE.text], scales[scale("spread", state).text]))
+
+
+def _starts(sketch: Sketch, scales: Scales) -> tuple[dict[str, Any], dict[str, float]]:
+    """Usual values of all that is not a state, and the initial states that they give."""
     system, data = sketch.system, sketch.data
     known = system.constants | scales
     values: dict[str, Any] = {name: np.mean(x) for name, x in (known | medians(system, known)).items()}
@@ -164,32 +180,31 @@ def _typical(sketch: Sketch, scales: Scales, put: Any) -> dict[str, Any]:
     values[TIME_NAME] = np.tile(data.points.numbers, data.n_series)
     for name, covariate in data.covariates.items():
         values[name] = np.concatenate([covariate.at(s, data.points.numbers) for s in range(data.n_series)])
-    starts = {name: float(np.ravel(evaluate(tree, values))[0]) for name, tree in system.initial.items()}
+    return values, {name: float(np.ravel(evaluate(tree, values))[0]) for name, tree in system.initial.items()}
+
+
+def typical_values(sketch: Sketch, scales: Scales) -> dict[str, Any]:
+    """Values that each name might take along the path: numbers, or arrays of one length."""
+    system, data = sketch.system, sketch.data
+    values, starts = _starts(sketch, scales)
     everyone = sum(starts[state] for state in system.compartments) or 1.0
     ramp = np.tile(np.linspace(0, 1, len(data.points.numbers)), data.n_series)
     counted = [column for column in sketch.columns if system.observations[column].counts]
     for state, start in starts.items():
         if state in sketch.observed:
             values[state] = sketch.observed[state].ravel()
-            continue
-        if state not in system.compartments:
-            borrowed = float(np.mean(scales[scale("spread", state).text]))
-            put(scale("centre", state), start)
-            put(scale("spread", state), borrowed if state in system.links else max(abs(start), borrowed))
-            values[state] = start + np.sqrt(3) * (2 * ramp - 1) * scales[scale("spread", state).text]
+        elif state not in system.compartments:
+            values[state] = start + np.sqrt(3) * (2 * ramp - 1) * scales.get(scale("spread", state).text, 1.0)
         elif start > everyone / 2 and system.closed_groups:
             values[state] = start * (1 - 0.9 * ramp)
         elif counted:
             values[state] = sketch.positive(counted[0]).ravel()
         else:
             values[state] = max(start, 1e-3 * everyone) * (1 - ramp) + 0.5 * everyone * ramp
-    for state in system.states:
-        if scale("rate", state).text not in scales:
-            put(scale("rate", state), np.multiply(scales[PACE.text], scales[scale("spread", state).text]))
-    return values | {name: value for name, value in scales.items() if name.startswith("rate(")}
+    return values
 
 
-def _network_scales(system: System, network: Network, typical: dict[str, Any], put: Any) -> None:
+def _network_scales(system: System, network: Network, typical: dict[str, Any], put: _Put) -> None:
     centres, spreads, gains = [], [], []
     for tree in network.inputs:
         values = _finite(tree, typical) if network.layers.scaled else np.zeros(1)

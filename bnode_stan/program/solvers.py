@@ -1,13 +1,15 @@
 """Stan text for `solve`, which advances columns of states by fixed RK4 steps or by an adaptive solver.
 
-It returns a row for each state, then one for each counted flow's amount in the step just taken, then two for
-a centred flow. Its columns are slots: (column - 1) * (n_steps + 1) + step + 1.
+It returns a row for each state, then each counted flow's amount in the step just taken, then the noise that
+each centred flow took, and the log Jacobian of a centred amount.
+Its columns are slots: (column - 1) * (n_steps + 1) + step + 1.
 """
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from bnode_stan.model.expressions import Expression, Name, names, total
+from bnode_stan.model.expressions import Expression, Name, coefficient, names, total, vanishes_with
 from bnode_stan.model.system import TIME_NAME, Flow, System
 from bnode_stan.program.layout import braced
 from bnode_stan.program.networks import network_values
@@ -15,11 +17,40 @@ from bnode_stan.program.symbols import Argument, Dialect, Symbols, arguments_for
 
 
 @dataclass(frozen=True)
+class Centring:
+    """Flows whose parameters are what the data pin down, in place of standardised noise. The model is the same.
+
+    For each interval that is one flow's log amount, if the `column` counts it, or else each flow's log hazard.
+    """
+
+    flows: tuple[Flow, ...] = ()
+    column: str | None = None
+
+
+UNCENTRED = Centring()
+
+
+def hazard(flow: Flow) -> Expression:
+    """The rate for each member of the source, if the flow is in proportion to it, or else the whole rate."""
+    each = (
+        coefficient(flow.rate, flow.source) if flow.source and vanishes_with(flow.rate, flow.source) else None
+    )
+    return each or flow.rate
+
+
+@dataclass(frozen=True)
 class Solve:
     symbols: Symbols
     method: str  # rk4, rk45 or bdf
     wide: bool  # several columns at once
-    centred: Flow | None = None
+    centring: Centring
+
+    @property
+    def centred(self) -> tuple[Flow, ...]:
+        return self.centring.flows
+
+    def noise_row(self, flow: Flow) -> int:
+        return len(self.system.states) + len(self.system.counted_flows) + self.centred.index(flow) + 1
 
     @property
     def system(self) -> System:
@@ -27,7 +58,12 @@ class Solve:
 
     @property
     def rows(self) -> int:
-        return len(self.system.states) + len(self.system.counted_flows) + 2 * bool(self.centred)
+        return (
+            len(self.system.states)
+            + len(self.system.counted_flows)
+            + len(self.centred)
+            + bool(self.centring.column)
+        )
 
     @property
     def trees(self) -> list[Expression]:
@@ -48,7 +84,7 @@ class Solve:
         grid += [("matrix", self.symbols.of("steps", name)) for name in self.covariates]
         if self.noisy:
             grid.append(("array[] int", "event"))
-        if self.centred:
+        if self.centring.column:
             grid.append(("vector", "span"))
         return grid + [("array[,] int", "pieces")] * (self.method != "rk4")
 
@@ -77,7 +113,7 @@ class Solve:
 
     # What both solvers share.
 
-    def _rates(self, dialect: Dialect) -> list[str]:
+    def rates(self, dialect: Dialect) -> list[str]:
         """Declare each flow's and equation's rate at the present x, t and covariates."""
         of, lines = self.symbols.of, network_values(dialect, self.trees)
         for flow in self.system.flows:
@@ -88,7 +124,7 @@ class Solve:
             lines.append(f"{dialect.type} {of('d', state)} = {dialect.full(tree)};")
         return lines
 
-    def _change(self, state: str, prefix: str) -> str:
+    def change(self, state: str, prefix: str) -> str:
         """A state's change, from the variables with the prefix."""
         of = self.symbols.of
         if state in self.system.equations:
@@ -111,42 +147,48 @@ class Solve:
     def _new_interval(self, dialect: Dialect, at: str, record: str) -> list[str]:
         """Set each noisy flow's multiplier. `at` indexes the noise; `record` formats a store to an extra row."""
         of = self.symbols.of
-        lines = []
-        for flow in self.system.noisy_flows:
-            plain = [f"{of('boost', flow.name)} = exp({of('noise', flow.name)}[{at}]);"]
-            if flow == self.centred:
-                centred = self._centred(dialect, flow, f"{of('noise', flow.name)}[{at}]", record)
-                plain = [*braced("if (centred)", centred)[:-1], *braced("} else", plain)]
-            lines += plain
+
+        def given(flow: Flow) -> str:
+            return f"{of('noise', flow.name)}[{at}]"
+
+        def boosts(flows: Iterable[Flow], noise: Callable[[Flow], str]) -> list[str]:
+            return [f"{of('boost', flow.name)} = exp({noise(flow)});" for flow in flows]
+
+        def taken(flow: Flow) -> str:
+            return of("taken", flow.name)
+
+        lines = boosts((flow for flow in self.system.noisy_flows if flow not in self.centred), given)
+        if self.centring.column:
+            centred = self._from_amount(dialect, self.centred[0], given(self.centred[0]), record)
+        else:
+            centred = network_values(dialect, list(map(hazard, self.centred)))
+            centred += [
+                f"{dialect.type} {taken(f)} = {given(f)} - log({dialect.full(hazard(f))});"
+                for f in self.centred
+            ]
+        if self.centred:
+            centred += boosts(self.centred, taken)
+            centred += [record.format(row=self.noise_row(flow), value=taken(flow)) for flow in self.centred]
+            lines += [*braced("if (centred)", centred)[:-1], *braced("} else", boosts(self.centred, given))]
         return braced("if (event[k] > 0)", lines) if lines else []
 
-    def _centred(self, dialect: Dialect, flow: Flow, amount: str, record: str) -> list[str]:
-        """The noise that makes the flow carry about exp(amount) in this interval.
+    def _from_amount(self, dialect: Dialect, flow: Flow, amount: str, record: str) -> list[str]:
+        """Declare the noise that makes the flow carry about exp(amount) in this interval.
 
         Where the flow grows with its own target, as infection does, the growth within the interval is allowed
         for to first order about the balance of inflow and outflow. That keeps the recursion stable.
         """
         exits = total(other.rate for other in self.system.flows if other.source == flow.target)
-        lines = ["// The parameter is the log amount in the interval, which the data pin down."]
-        lines += network_values(dialect, [flow.rate, exits])
-        wanted, slope = amount, dialect.full(total([]))
+        lines = network_values(dialect, [flow.rate, exits])
         if flow.target and names(exits) and flow.target in names(flow.rate):
-            target = dialect.text(Name(flow.target))
             lines += [
                 f"{dialect.type} leaving = span[event[k]] * ({dialect.full(exits)});",
-                f"{dialect.type} damping = 1 + 0.5 * leaving {dialect.over} {target};",
+                f"{dialect.type} damping = 1 + 0.5 * leaving {dialect.over} {dialect.text(Name(flow.target))};",
+                record.format(row=self.rows, value="-log(damping)"),
             ]
-            wanted, slope = (
-                f"log(leaving) + ({amount} - log(leaving)) {dialect.over} damping",
-                "-log(damping)",
-            )
-        return [
-            *lines,
-            f"{dialect.type} deviation = {wanted} - log(span[event[k]] * ({dialect.full(flow.rate)}));",
-            f"{self.symbols.of('boost', flow.name)} = exp(deviation);",
-            record.format(row=self.rows - 1, value="deviation"),
-            record.format(row=self.rows, value=slope),
-        ]
+            amount = f"log(leaving) + ({amount} - log(leaving)) {dialect.over} damping"
+        plain = f"log(span[event[k]] * ({dialect.full(flow.rate)}))"
+        return [*lines, f"{dialect.type} {self.symbols.of('taken', flow.name)} = {amount} - {plain};"]
 
     # Fixed steps.
 
@@ -160,11 +202,11 @@ class Solve:
         kept += [of("total", flow.name) for flow in system.counted_flows]
 
         stage = [f"{kind} t = clock[k{one}] + offsets[stage] * h;"] * self._uses_time()
-        stage += self._rates(dialect)
+        stage += self.rates(dialect)
         stage += [f"{of('total', name)} += weights[stage] * {of('d', name)};" for name in moving]
         ahead = [f"{kind} reach = offsets[stage + 1] * h;"]
         for state in self._read_states():
-            moved = f"{of('now', state)} + reach {dialect.times} {self._change(state, 'd')}"
+            moved = f"{of('now', state)} + reach {dialect.times} {self.change(state, 'd')}"
             floored = f"fmax({moved}, 1e-3 * {of('now', state)})" if state in system.never_negative else moved
             ahead.append(f"{of('x', state)} = {floored};")
         stage += braced("if (stage < 4)", ahead)
@@ -179,7 +221,7 @@ class Solve:
         step += braced("for (stage in 1:4)", stage)
         step += [f"{of('total', name)} = {of('total', name)} {dialect.times} h;" for name in moving]
         for state in system.states:
-            now, change = of("now", state), self._change(state, "total")
+            now, change = of("now", state), self.change(state, "total")
             if state in system.never_negative:
                 step.append(f"{now} = 1e-9 * {now} + positive_part((1 - 1e-9) * {now} + {change});")
             else:
@@ -226,10 +268,10 @@ class Solve:
     def _field(self) -> list[str]:
         dialect, of, system = Dialect(self.symbols, None), self.symbols.of, self.system
         declared = ["real t", "vector state", *(item.declared(dialect) for item in self._field_arguments())]
-        rates = [self._change(state, "d") for state in system.states]
+        rates = [self.change(state, "d") for state in system.states]
         rates += [of("d", flow.name) for flow in system.counted_flows]
         body = [f"real {of('x', x)} = state[{system.states.index(x) + 1}];" for x in self._read_states()]
-        body += [*self._rates(dialect), f"return [{', '.join(rates)}]';"]
+        body += [*self.rates(dialect), f"return [{', '.join(rates)}]';"]
         return braced(f"vector field({', '.join(declared)})", body)
 
     def _adaptive(self) -> list[str]:

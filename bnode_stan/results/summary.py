@@ -1,6 +1,7 @@
 """Tables of draws: the quantities that convergence is judged on, their summary, and forecast quantiles."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,6 +71,6 @@ def quantile_table(group: xr.Dataset, columns: Sequence[str], levels: Sequence[f
     """time, [series,] variable, quantile, value."""
     values = np.array([quantiles(group[tree_name(column)], levels) for column in columns])
     places = [dim for dim in (TIME, SERIES) if dim in group.dims]
-    axes = [*(group.get_index(dim) for dim in places), list(columns), list(levels)]
+    axes: list[Any] = [*(group.get_index(dim) for dim in places), list(columns), list(levels)]
     table = pd.MultiIndex.from_product(axes, names=[*places, "variable", "quantile"]).to_frame(index=False)
     return table.assign(value=np.moveaxis(values, (0, 1), (-2, -1)).ravel())

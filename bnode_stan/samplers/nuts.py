@@ -52,13 +52,20 @@ class NutsChains:
         self._workers = Workers(cores)
         self.positions = np.array(starts, dtype=float)
         self.metric = Metric.initial(np.zeros(target.size, dtype=bool) if loose is None else loose)
-        self._step = 0.1
+        self._step, self._tuned = 0.1, False
         self._acceptance = settings.target_acceptance or 0.8
         self._warmup_gradients = 0.0
         # Draws that are made but not handed out: (chains, draws, size + statistics).
         self._waiting = np.empty((len(starts), 0, target.size + len(SAMPLER_STATISTICS)))
 
+    def take_over(self, other: "NutsChains") -> None:
+        """Go on with the tuning of chains on a nearly equal posterior, so that a short warm-up will do."""
+        self.restore(other.state() | {"positions": self.positions, "waiting": self._waiting})
+        self.default_warmup, self._tuned = 20, True
+
     def begin(self, rng: Generator) -> None:
+        if self._tuned:
+            return
         for _ in range(4):  # each pass probes at the scale that the last one found
             before = self.metric
             self.metric = from_curvature(self._target, before, self.positions[:2], self._workers)
@@ -73,10 +80,10 @@ class NutsChains:
         stage = edges.index(iteration + 1)
         length = edges[stage] - edges[stage - 1]
         last = edges[stage] == total
-        tuning = min(length // 2, 100)
+        tuning = min(max(length // 2, 10), 100)  # fewer would end on the first, overlong steps
         # Until the metric has seen draws, deep trees are dear and add little.
         depth = self._settings.max_depth if stage > 2 or last else min(self._settings.max_depth, 6 + stage)
-        block = self._block(rng, tuning, length - tuning, depth)
+        block = self._block(rng, tuning, max(length - tuning, 5), depth)
         self._warmup_gradients += length * block.statistics["n_steps"].mean(axis=1).sum()
         diverged = block.statistics["diverging"].mean()
         if stage > 2 and diverged > _MOST_DIVERGENT / 2 and self._settings.target_acceptance is None:

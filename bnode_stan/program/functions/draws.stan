@@ -1,5 +1,5 @@
 // n standard normal draws. No draw in this file can throw: a bad mean gives NaN in that element alone.
-row_vector normals_rng(int n) {
+row_vector gaussians_rng(int n) {
   return to_row_vector(normal_rng(rep_row_vector(0, n), 1));
 }
 
@@ -7,13 +7,15 @@ row_vector normals_rng(int n) {
 row_vector counts_rng(int n, row_vector mu) {
   row_vector[n] capped = fmin(mu, 1e9);
   row_vector[n] excess = mu - capped;
-  return to_row_vector(poisson_rng(fmax(capped, 1e-12))) + round(excess + sqrt(excess) .* normals_rng(n));
+  return to_row_vector(poisson_rng(fmax(capped, 1e-12))) + round(excess + sqrt(excess) .* gaussians_rng(n));
 }
 
 // n negative binomial draws with mean mu and variance mu + mu^2 / phi.
 row_vector dispersed_counts_rng(int n, row_vector mu, row_vector phi) {
   row_vector[n] shape = fmin(fmax(phi, 1e-8), 1e12);
-  return counts_rng(n, mu .* to_row_vector(gamma_rng(shape, shape)));
+  // Named, because an optimiser that inlines the call would draw it anew for each use.
+  row_vector[n] rate = mu .* to_row_vector(gamma_rng(shape, shape));
+  return counts_rng(n, rate);
 }
 
 // Student t draws.

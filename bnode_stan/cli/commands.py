@@ -1,0 +1,185 @@
+"""The commands that read, fit, forecast, simulate and export. Each imports its work only when it runs."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from bnode_stan.cli.fitting_options import Fitting
+from bnode_stan.cli.options import Modelling, Reading
+from bnode_stan.cli.outputs import FORECAST_FILES, check_folder, write_fit, write_forecast
+from bnode_stan.errors import InputError
+
+if TYPE_CHECKING:
+    from bnode_stan.fitting.result import Fit
+
+_READING, _MODELLING, _FITTING = Reading(), Modelling(), Fitting()
+
+
+def _fitted(
+    data: Path, out: Path, reading: Reading, modelling: Modelling, fitting: Fitting, **more: int
+) -> "Fit":
+    from bnode_stan.fitting.run import fit
+
+    check_folder(out, ["fit.nc", "summary.csv", *FORECAST_FILES], [data, modelling.model])
+    model, frame = modelling.with_data(data, reading)
+    return fit(model, frame, checkpoints=out / ".checkpoints", **fitting.given(), **more)  # type: ignore[arg-type]
+
+
+def forecast(
+    data: Path,
+    /,
+    *,
+    horizon: int,
+    out: Path,
+    covariates: Path | None = None,
+    reading: Reading = _READING,
+    modelling: Modelling = _MODELLING,
+    fitting: Fitting = _FITTING,
+) -> int:
+    """Fit, then forecast.
+
+    Parameters
+    ----------
+    data
+        A table, or a saved fit.nc.
+    horizon
+        How many steps of the data's spacing to forecast.
+    out
+        The folder for forecast.csv, forecast.png, summary.csv and fit.nc.
+    covariates
+        A table of the covariates' future values. By default they follow the data, then stay as they are.
+    """
+    from bnode_stan.fitting.result import check_horizon, load
+
+    check_horizon(horizon)
+    check_folder(out, FORECAST_FILES, [data, covariates])
+    future = Reading().table(covariates) if covariates else None
+    if data.suffix.lower() != ".nc":
+        fitted = _fitted(data, out, reading, modelling, fitting, horizon=horizon)
+    elif (reading, modelling, replace(fitting, seed=None, cores=None)) != (_READING, _MODELLING, _FITTING):
+        raise InputError(f"{data.name} is already fitted, so options for reading and fitting cannot apply.")
+    else:
+        from bnode_stan.data.table import describe
+
+        fitted = load(data)
+        print(f"Read {data.name}: a fit to {describe(fitted.frame)}.", file=sys.stderr)
+    try:
+        result = fitted.forecast(horizon, future, seed=fitting.seed)
+    finally:
+        write_fit(fitted, out, source=data)  # the fit outlives a forecast that is refused
+    return write_forecast(result, out)
+
+
+def fit(
+    data: Path,
+    /,
+    *,
+    out: Path,
+    reading: Reading = _READING,
+    modelling: Modelling = _MODELLING,
+    fitting: Fitting = _FITTING,
+) -> int:
+    """Fit a model, to forecast from later.
+
+    Parameters
+    ----------
+    data
+        A table.
+    out
+        The folder for fit.nc and summary.csv.
+    """
+    from bnode_stan.cli.outputs import verdict
+
+    fitted = _fitted(data, out, reading, modelling, fitting)
+    write_fit(fitted, out, source=data)
+    return verdict(fitted.diagnostics, out)
+
+
+def read(data: Path, /, *, reading: Reading = _READING) -> None:
+    """Print a table as it is understood, as CSV.
+
+    Parameters
+    ----------
+    data
+        CSV, TSV, a workbook or Parquet, which may be compressed.
+    """
+    from bnode_stan.data.frame import SERIES, TIME
+    from bnode_stan.data.table import value_columns
+    from bnode_stan.files import csv_text
+
+    frame = reading.table(data)
+    print(csv_text(frame[[key for key in (TIME, SERIES) if key in frame] + value_columns(frame)]), end="")
+
+
+def simulate(
+    *,
+    model: Path,
+    times: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    set: list[str] | None = None,
+    solver: Literal["auto", "rk4", "rk45", "bdf"] | None = None,
+    covariates: Path | None = None,
+    seed: int = 1,
+) -> None:
+    """Print one path of a model as CSV: its states, and the mean of each observed column.
+
+    Parameters
+    ----------
+    model
+        A model file.
+    times
+        Numbers or ISO dates joined by commas, such as 0,1,2.
+    set
+        NAME=NUMBER changes a constant, or holds a parameter fixed. The others are drawn from their priors.
+    solver
+        Replaces the model's own.
+    covariates
+        A table of the model's covariates.
+    seed
+        Decides the draws.
+    """
+    from bnode_stan.files import csv_text
+    from bnode_stan.fitting.model import Model
+
+    chosen = Modelling(solver=solver, set=set).adjusted(Model.from_toml(model))
+    table = Reading().table(covariates, chosen.covariates) if covariates else None
+    print(csv_text(chosen.simulate([time.strip() for time in times.split(",")], table, seed)), end="")
+
+
+def export(
+    data: Path,
+    /,
+    *,
+    out: Path,
+    horizon: int = 0,
+    seed: int = 1,
+    reading: Reading = _READING,
+    modelling: Modelling = _MODELLING,
+) -> None:
+    """Write model.stan, data.json and inits.json, for any Stan interface.
+
+    Parameters
+    ----------
+    data
+        A table.
+    out
+        The folder to write to.
+    horizon
+        How many steps the program's generated quantities forecast.
+    seed
+        Decides the starting values.
+    """
+    from bnode_stan.fitting import exporting
+
+    check_folder(out, exporting.FILES, [data, modelling.model])
+    exporting.export(*modelling.with_data(data, reading), out, horizon=horizon, seed=seed)
+    print(f"Wrote {', '.join(exporting.FILES)} to {out}.", file=sys.stderr)
+
+
+def install_cmdstan() -> None:
+    """Install CmdStan and its compiler from conda-forge, unless one is found, for --engine cmdstan."""
+    from bnode_stan.engines import toolchain
+
+    print(f"CmdStan is at {toolchain.install_cmdstan()}")

@@ -1,0 +1,128 @@
+"""The groups of options that commands share."""
+
+import math
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from cyclopts import Parameter
+
+from bnode_stan.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bnode_stan.fitting.model import Model
+
+
+def _pairs(option: str, form: str, texts: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts or []:
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not (name and equals):
+            raise InputError(f'{option} takes {form}, not "{text}".')
+        if pairs.setdefault(name, value) != value:
+            raise InputError(f'{option} gives "{name}" twice. Keep one.')
+    return pairs
+
+
+@Parameter(name="*", group="Reading")
+@dataclass(frozen=True)
+class Reading:
+    time: str | None = None
+    """The column of times, or several joined by commas, such as YEAR,WEEK."""
+    value: list[str] | None = None
+    """The column of values."""
+    where: list[str] | None = None
+    """COL=TEXT keeps the matching rows. May be repeated."""
+    by: str | None = None
+    """The column that tells series apart."""
+    cumulative: bool = False
+    """The values are running totals."""
+    weeks: Literal["mmwr", "iso"] | None = None
+    """How weeks are numbered."""
+    sheet: str | None = None
+    """A workbook's sheet."""
+    date_format: str | None = None
+    """Such as %d/%m/%Y."""
+    decimal: str | None = None
+    """The decimal mark: a point or a comma."""
+    count_rows: bool = False
+    """Each row is one case."""
+    encoding: str | None = None
+    """A text file's, such as cp1252."""
+    separator: str | None = None
+    """A text file's, such as a semicolon."""
+
+    def table(self, path: Path, columns: list[str] | None = None) -> "pd.DataFrame":
+        """Read the file, and say what was read."""
+        from bnode_stan.data.table import describe, read_table
+
+        value = columns or (self.value[0] if self.value and len(self.value) == 1 else self.value)
+        given: dict[str, Any] = {"where": _pairs("--where", "COL=TEXT", self.where), "value": value}
+        frame = read_table(path, **(asdict(self) | given))
+        print(f"Read {path.name}: {describe(frame)}.", file=sys.stderr)
+        return frame
+
+
+@Parameter(name="*", group="Model")
+@dataclass(frozen=True)
+class Modelling:
+    model: Path | None = None
+    """A model file. Without one, the built-in epidemic model fits the counts in --value."""
+    population: float | None = None
+    """For the built-in model: how many people there are."""
+    prevalence: bool = False
+    """For the built-in model: the counts are people ill now, not new cases."""
+    solver: Literal["auto", "rk4", "rk45", "bdf"] | None = None
+    """Replaces the model's own."""
+    temperature: float | None = None
+    """The likelihood is raised to the power 1 / T."""
+    set: list[str] | None = None
+    """NAME=NUMBER changes a constant, or holds a parameter fixed. May be repeated."""
+
+    def adjusted(self, model: "Model") -> "Model":
+        numbers = {}
+        for name, text in _pairs("--set", "NAME=NUMBER", self.set).items():
+            try:
+                numbers[name] = float(text)
+            except ValueError:
+                numbers[name] = math.nan
+            if not math.isfinite(numbers[name]):
+                raise InputError(f'--set {name} takes a number, such as 0.5, not "{text}".')
+        keys = {"solver": self.solver, "temperature": self.temperature}
+        return model.replace(**{key: x for key, x in keys.items() if x is not None}).fix(numbers)
+
+    def with_data(self, path: Path, reading: Reading) -> tuple["Model", "pd.DataFrame"]:
+        from bnode_stan.data.table import value_columns
+        from bnode_stan.fitting.binding import columns_of
+        from bnode_stan.fitting.model import Model
+        from bnode_stan.fitting.presets import epidemic
+
+        if self.model is None:
+            frame = reading.table(path)
+            column, *others = value_columns(frame)
+            if others:
+                raise InputError(f"Name one column of counts with --value: {', '.join([column, *others])}.")
+            return self.adjusted(
+                epidemic(column, population=self.population, prevalence=self.prevalence)
+            ), frame
+        if self.population is not None or self.prevalence:
+            raise InputError(
+                "--population and --prevalence are for the built-in model. With --model, use --set."
+            )
+        model = self.adjusted(Model.from_toml(self.model))
+        columns = columns_of(model)
+        if not reading.value or set(reading.value) <= set(columns):
+            return model, reading.table(path, columns)
+        if len(reading.value) > 1 or len(model.system.observations) > 1:
+            raise InputError(
+                f"The model reads {', '.join(columns)}. Leave out --value, or rename its columns."
+            )
+        # One column stands in for the one that the model observes.
+        from bnode_stan.data.frame import below, since
+
+        old, new = reading.value[0], columns[0]
+        frame = reading.table(path, [old, *model.covariates])
+        return model, frame.rename(columns={old: new, below(old): below(new), since(old): since(new)})
