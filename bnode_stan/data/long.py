@@ -12,7 +12,8 @@ from bnode_stan.data.names import calendar_part, find_column, matching, split_na
 from bnode_stan.data.numbers import NumberReader
 from bnode_stan.data.spacing import spacing
 from bnode_stan.data.strata import refuse_repeats, rows_where, series_labels
-from bnode_stan.data.timeline import choose_time, read_times
+from bnode_stan.data.time_choice import choose_time
+from bnode_stan.data.timeline import read_times
 from bnode_stan.data.undated import dated_rows
 from bnode_stan.data.values import numeric_columns, read_values
 from bnode_stan.data.wording import counted, listed

@@ -17,7 +17,7 @@ from bnode_stan.data.names import matching, split_names
 from bnode_stan.data.numbers import NumberReader
 from bnode_stan.data.sources import file_grids, frame_grid
 from bnode_stan.data.summary import describe, value_columns
-from bnode_stan.data.timeline import time_candidates
+from bnode_stan.data.time_choice import time_candidates
 from bnode_stan.data.weeks import SYSTEMS
 from bnode_stan.data.wide import tidy_wide, time_columns
 from bnode_stan.data.wording import quoted

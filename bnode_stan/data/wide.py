@@ -16,7 +16,7 @@ from bnode_stan.data.names import matching, split_names
 from bnode_stan.data.numbers import NumberReader
 from bnode_stan.data.stamps import read_stamp
 from bnode_stan.data.strata import rows_where
-from bnode_stan.data.timeline import time_candidates
+from bnode_stan.data.time_choice import time_candidates
 from bnode_stan.data.wording import counted, listed
 from bnode_stan.errors import InputError
 

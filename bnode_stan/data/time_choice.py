@@ -1,0 +1,117 @@
+"""Which of a table's columns tell the time."""
+
+
+import pandas as pd
+
+from bnode_stan.data.cells import is_text
+from bnode_stan.data.dates import Calendar
+from bnode_stan.data.frame import TIME, since
+from bnode_stan.data.names import calendar_part, plain, words
+from bnode_stan.data.numbers import NumberReader, holds_numbers
+from bnode_stan.data.time_kinds import (
+    SEASON,
+    YEAR,
+    TimeKind,
+    is_clock,
+    share_matching,
+    time_kind,
+)
+from bnode_stan.data.timeline import read_times
+from bnode_stan.data.wording import listed
+from bnode_stan.errors import InputError
+
+_NUMBER_OR_NAME = r"\D{0,6}[\d.,eE+-]+\W?|[^\W\d]{3,10}\.?"
+_COMBINATIONS = (("year", "month", "day"), ("year", "week"), ("year", "month"), ("year", "quarter"))
+
+
+def choose_time(body: pd.DataFrame, calendar: Calendar, numbers: NumberReader) -> list[str]:
+    candidates = time_candidates(body, calendar)
+    if not candidates:
+        raise InputError(
+            f"no column holds dates or is named as time. The columns are {listed(body.columns, 20)}. "
+            "Name one with --time, with --date-format if its dates are unusual, "
+            "or pass --separator if the columns are split wrongly."
+        )
+    if len(candidates) > 1:
+        candidates = [names for names in candidates if _varies(body[names[0]])] or candidates
+    if len(candidates) == 1:
+        return candidates[0]
+    # Beside any other candidate, a capital T is a temperature or a kind of cell.
+    candidates = [names for names in candidates if names != ["T"]]
+    for bare in (TIME, "date", "t"):
+        if found := [names for names in candidates if plain(names[0]) == bare or len(candidates) == 1]:
+            return found[0]
+    times = pd.DataFrame(
+        {i: read_times(body, names, calendar, numbers)[0] for i, names in enumerate(candidates)}
+    )
+    times = times.dropna(how="all")
+    if len(times) > 1 and all(dtype.kind == "M" for dtype in times.dtypes):
+        # The first and last days of the same periods: a period is dated by its last day.
+        days = times.apply(lambda column: (column - times[0]).dt.days)
+        if (days.nunique(dropna=False) == 1).all() and days.iloc[0].abs().isin([0, 4, 6, 7]).all():
+            return candidates[int(days.max().argmax())]
+    raise InputError(
+        f"the time could be any of {listed(names[0] for names in candidates)}. Name one with --time."
+    )
+
+
+def time_candidates(body: pd.DataFrame, calendar: Calendar) -> list[list[str]]:
+    """Each way in which the table could tell the time, of the best kind that it has."""
+    companions = {since(name) for name in body.columns}
+    names = [name for name in body.columns if name not in companions]
+    if names[:1] == [TIME] and not is_text(body[TIME]):
+        return [[TIME]]
+    kinds = {name: time_kind(body[name], calendar) for name in names}
+    if dates := [name for name in names if kinds[name] == "date"]:
+        clocks = [name for name in names if calendar_part(name) == "time" and is_clock(body[name])]
+        # A date that never changes tells when the table was made.
+        if any(_varies(body[name]) for name in dates) or clocks or not _without_dates(body, names, kinds):
+            return [[name, *clocks[:1]] for name in dates]
+    return _without_dates(body, names, kinds)
+
+
+def _without_dates(
+    body: pd.DataFrame, names: list[str], kinds: dict[str, TimeKind | None]
+) -> list[list[str]]:
+    """Ways to tell the time without a date: weeks or months, in one column or several, or plain numbers."""
+    parts: dict[str | None, list[str]] = {}
+    for name in names:
+        if (
+            (part := calendar_part(name))
+            and not kinds[name]
+            and share_matching(body[name], _NUMBER_OR_NAME) >= 0.5
+        ):
+            parts.setdefault(part, []).append(name)
+    if labelled := [[name] for name in names if kinds[name] in ("period", "serial", "epoch")]:
+        weekly = [one for one in labelled if calendar_part(one[0]) == "week"]
+        if weekly or not ("year" in parts and "week" in parts):
+            return weekly or labelled
+    years = [name for name in parts.get("year", []) if share_matching(body[name], YEAR) >= 0.5]
+    for combination in _COMBINATIONS:
+        if years and all(part in parts for part in combination):
+            days = [parts[part][0] for part in combination[2:]]
+            return [[name, *days, _year_beside(name, years)] for name in parts[combination[1]]]
+    seasons = [
+        name
+        for name in names
+        if "week" in parts and is_text(body[name]) and share_matching(body[name], SEASON) >= 0.5
+    ]
+    if seasons:
+        return [[name, seasons[0]] for name in parts["week"]]
+    counters = [name for found in parts.values() for name in found]
+    return [
+        [name]
+        for name in counters
+        if holds_numbers(body[name]) or share_matching(body[name], r"\D{0,6}\d+") >= 0.5
+    ]
+
+
+def _year_beside(name: str, years: list[str]) -> str:
+    """Beside ISO_WEEK, the year is ISO_YEAR."""
+    return max(years, key=lambda year: len(set(words(year)) & set(words(name))))
+
+
+def _varies(column: pd.Series) -> bool:
+    if not is_text(column):
+        return column.nunique() > 1
+    return column[column.str.contains(r"\d") & (column.str.len() < 40)].nunique() > 1
