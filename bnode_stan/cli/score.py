@@ -1,0 +1,63 @@
+"""`bnode score`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from bnode_stan.cli.outputs import check_folder
+
+_SPLITS = {"summary": (), "by_horizon": ("horizon",), "by_series": ("series",)}
+
+
+def score(
+    *files: Path,
+    truth: Path,
+    baseline: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
+    target: str | None = None,
+    exclude: list[str] | None = None,
+    by: list[Literal["horizon", "series", "time"]] | None = None,
+    out: Path | None = None,
+) -> None:
+    """Score quantile forecasts: WIS on the count and log scales, relative WIS and coverage, as CSV.
+
+    Parameters
+    ----------
+    files
+        Hub submissions, forecast.csv files, or folders of them.
+    truth
+        A hub's target data, or the table that was forecast.
+    baseline
+        The forecasts that relative WIS compares with.
+    target
+        The target or variable to score. By default, a hub's weekly admissions, or every variable.
+    exclude
+        A series to leave out, such as US. May be repeated.
+    by
+        Split the printed table. May be repeated.
+    out
+        A folder for every forecast's scores, the tables by horizon and by series, and the plots.
+    """
+    from bnode_stan.files import csv_text, replacing, write_csv
+    from bnode_stan.results import scores
+    from bnode_stan.results.score_inputs import expanded
+
+    if out:
+        written = [f"{name}.csv" for name in ("scores", *_SPLITS)] + ["scores.png"]
+        read = expanded([*files, *(baseline or []), truth])
+        check_folder(out, written, [path for path in read if isinstance(path, Path)])
+    result = scores.score(files, truth, baseline=baseline, target=target, exclude=exclude or ())
+    series = set(result.tasks["series"])
+    hint = ["US is in these means and outweighs the states. Pass --exclude US to score as FluSight does."]
+    for note in [*result.notes, *(hint if series > {"US"} else [])]:
+        print(note, file=sys.stderr)
+    print(csv_text(result.summary(by or ()).round(5)), end="")
+    if out:
+        from bnode_stan.plots.scores import plot_scores
+
+        write_csv(result.tasks, out / "scores.csv")
+        for name, split in _SPLITS.items():
+            write_csv(result.summary(split), out / f"{name}.csv")
+        with replacing(out / "scores.png") as scratch:
+            plot_scores(result).savefig(scratch, dpi=120)
