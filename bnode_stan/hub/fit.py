@@ -1,0 +1,99 @@
+"""A trained hub model, and its file."""
+
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from bnode_stan.arrays import Floats
+from bnode_stan.errors import InputError
+from bnode_stan.hub.backfill import Backfill
+from bnode_stan.hub.program import Field
+from bnode_stan.results.diagnostics import Diagnostics
+from bnode_stan.results.storage import load_tree, save_tree
+
+_KIND = "hub fit"
+_MODEL_VERSION = 1  # raise it with any change to what the weights mean
+
+
+@dataclass(frozen=True)
+class HubFit:
+    """The posterior of the shared weights, with all that a forecast needs besides the week's data.
+
+    Attributes
+    ----------
+    posterior, statistics
+        The weights and the sampler's statistics, each with chains and draws first.
+    busy_rates
+        Each location's count per person in a busy week, which is the unit of its levels.
+    backfill
+        As learned by the end of training. It serves forecasts whose own data have no vintages.
+    """
+
+    field: Field
+    posterior: dict[str, Floats]
+    statistics: dict[str, Floats]
+    diagnostics: Diagnostics
+    busy_rates: "pd.Series[float]"
+    backfill: Backfill
+    trained_through: pd.Timestamp
+    used_history: bool
+    seed: int
+    notes: tuple[str, ...] = ()
+
+    @property
+    def tree(self) -> xr.DataTree:
+        """By ArviZ's conventions."""
+
+        def by_draw(arrays: dict[str, Floats]) -> xr.Dataset:
+            return xr.Dataset(
+                {
+                    name: (["chain", "draw", *(f"{name}_dim_{k}" for k in range(draws.ndim - 2))], draws)
+                    for name, draws in arrays.items()
+                }
+            )
+
+        return xr.DataTree.from_dict(
+            {"posterior": by_draw(self.posterior), "sample_stats": by_draw(self.statistics)}
+        )
+
+    def save(self, path: str | Path) -> None:
+        record = {
+            "model_version": _MODEL_VERSION,
+            "versions": {name: version(name) for name in ("bnode-stan", "stanli")},
+            "field": asdict(self.field),
+            "diagnostics": asdict(self.diagnostics),
+            "busy_rates": self.busy_rates.to_dict(),
+            "backfill": [part.to_dict("list") for part in (self.backfill.mean, self.backfill.sd)],
+            "trained_through": self.trained_through.isoformat(),
+            "used_history": self.used_history,
+            "seed": self.seed,
+        }
+        save_tree(self.tree, _KIND, record, Path(path))
+
+
+def load_hub_fit(path: str | Path) -> HubFit:
+    tree, record = load_tree(Path(path), _KIND)
+    if record["model_version"] != _MODEL_VERSION:
+        raise InputError(f"{path} is from another version of the hub model. Train again.")
+    posterior, statistics = (
+        {str(name): draws.to_numpy() for name, draws in tree[group].data_vars.items()}
+        for group in ("posterior", "sample_stats")
+    )
+    judged: dict[str, Any] = {
+        key: tuple(item) if isinstance(item, list) else item for key, item in record["diagnostics"].items()
+    }
+    return HubFit(
+        field=Field(**record["field"]),
+        posterior=posterior,
+        statistics=statistics,
+        diagnostics=Diagnostics(**judged),
+        busy_rates=pd.Series(record["busy_rates"], dtype=float),
+        backfill=Backfill(*map(pd.DataFrame, record["backfill"])),
+        trained_through=pd.Timestamp(record["trained_through"]),
+        used_history=record["used_history"],
+        seed=record["seed"],
+    )

@@ -1,0 +1,121 @@
+"""A week's submission to a hub."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import numpy as np
+import pandas as pd
+
+from bnode_stan.data.wording import quoted
+from bnode_stan.errors import InputError
+from bnode_stan.files import replacing, write_csv
+from bnode_stan.hub.fit import HubFit
+from bnode_stan.hub.locations import read_locations
+from bnode_stan.hub.paths import Paths, simulate_paths
+from bnode_stan.hub.reports import read_day, read_reports
+from bnode_stan.hub.targets import Request, submission_rows, targets_of
+from bnode_stan.hub.tasks import read_tasks
+from bnode_stan.hub.validation import MODEL_ID, problems_in
+from bnode_stan.plots.hub import plot_review
+from bnode_stan.results.score_columns import Source, choose_target
+from bnode_stan.samplers.settings import check_whole
+
+
+@dataclass(frozen=True)
+class Submission:
+    """The rows for the hub, the paths behind them, and whatever the hub would refuse them for."""
+
+    rows: pd.DataFrame
+    paths: Paths
+    request: Request
+    used_history: bool
+    problems: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def write(self, out: str | Path, model_id: str) -> Path:
+        """Write the file, its review plot and, unless it is there already, the model's metadata."""
+        table, plot, metadata = submission_files(out, model_id, self.request.reference_date)
+        # As text, a horizon of -1 would be guarded like a formula.
+        write_csv(self.rows.assign(horizon=pd.to_numeric(self.rows["horizon"]).astype("Int64")), table)
+        ahead = self.paths.weeks[self.paths.weeks <= self.request.last_horizon_week]
+        figure = plot_review(
+            self.paths.reported,
+            ahead,
+            self.paths.at(ahead),
+            self.paths.locations["name"],
+            f"{model_id}: {self.request.target}, {self.request.reference_date:%Y-%m-%d}",
+        )
+        with replacing(plot) as scratch:
+            figure.savefig(scratch, dpi=100)
+        if not metadata.exists():
+            team, model = model_id.split("-")
+            inputs = "The hub's target data" + (", and an older, related signal" if self.used_history else "")
+            text = Template((files("bnode_stan.hub") / "metadata.yml").read_text(encoding="utf-8"))
+            with replacing(metadata) as scratch:
+                scratch.write_text(
+                    text.substitute(team=team, model=model, version=version("bnode-stan"), inputs=inputs)
+                )
+        return table
+
+
+def submission_files(out: str | Path, model_id: str, reference_date: str | date) -> tuple[Path, Path, Path]:
+    """Where the submission, its plot and the metadata go."""
+    if not re.fullmatch(MODEL_ID, model_id):
+        raise InputError(
+            f"The model id {quoted(model_id)} is not TEAM-MODEL. "
+            "Use letters, digits and underscores on each side of one hyphen."
+        )
+    table = Path(out) / model_id / f"{read_day(reference_date, '--reference-date'):%Y-%m-%d}-{model_id}.csv"
+    return table, table.with_suffix(".png"), Path(out) / "model-metadata" / f"{model_id}.yml"
+
+
+def forecast_hub(
+    data: Source,
+    *,
+    fit: HubFit,
+    locations: Source,
+    tasks: str | Path,
+    reference_date: str | date,
+    target: str | None = None,
+    paths: int = 4000,
+    backfill: bool = True,
+    seed: int = 0,
+) -> Submission:
+    """Forecast one round from nothing later than its reference date.
+
+    Parameters
+    ----------
+    data, locations
+        As for `train_hub`.
+    tasks
+        The hub's tasks.json.
+    target
+        The weekly count to forecast. By default, the hub's weekly admissions.
+    paths
+        How many trajectories the quantiles and probabilities come from.
+    backfill
+        Correct recent counts for the revisions to be expected.
+    """
+    check_whole("paths", paths, 1)
+    check_whole("seed", seed, 0)
+    day = read_day(reference_date, "--reference-date")
+    round_ = read_tasks(tasks).round_for(f"{day:%Y-%m-%d}")
+    request = Request(
+        round_, day, choose_target({name for task in round_.model_tasks for name in targets_of(task)}, target)
+    )
+    places = read_locations(locations)
+    reports = read_reports(data, places, request.target)
+    drawn = simulate_paths(
+        fit, reports, places, day, request.last_week, count=paths, seed=seed, backfill=backfill
+    )
+    rows = submission_rows(request, drawn, np.random.default_rng(seed))
+    notes = list(drawn.notes)
+    if len(request.season) and request.peak_week not in set(rows["target"]):
+        notes.append("Left out the peak week: the weeks in tasks.json are those of another season.")
+    problems = problems_in(rows.set_axis(rows.index + 2), round_, places["population"])
+    return Submission(rows, drawn, request, fit.used_history, tuple(problems), tuple(notes))

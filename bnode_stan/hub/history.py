@@ -1,0 +1,37 @@
+"""An older, related signal, from which the model learns the shape of many more seasons."""
+
+import pandas as pd
+
+from bnode_stan.data.table import read_table
+from bnode_stan.errors import InputError
+from bnode_stan.results.score_columns import Source, opened
+
+_ILINET_COLUMNS = ("unweighted_ili", "%UNWEIGHTED ILI")
+_PANDEMIC = slice("2020-03-01", "2022-06-01")  # when influenza-like illness was mostly COVID-19
+_LEAST_SHARE_REPORTED = 0.8
+
+
+def read_history(source: Source) -> pd.DataFrame:
+    """The signal by week and region, from ILINet's columns or from `date, location, value`."""
+    with opened(source) as columns:
+        ili = columns.find(*_ILINET_COLUMNS)
+        if patients := columns.find("total_patients"):
+            columns.keep(columns.numbers(patients) > 0)
+        time = columns.find("week_end", "date", "time") or ["year", "week"]
+        value, by = ili or "value", columns.find("region", "location", "series")
+    rows = read_table(columns.body, time=time, value=value, by=by, weeks="mmwr")
+    if rows["time"].dtype.kind != "M" or rows["time"].dt.day_of_week.nunique() > 1:
+        raise InputError("The history is not dated week by week. Give --history one row for each week.")
+    rows["series"] = rows.get("series", "")
+    signal = rows.pivot(index="time", columns="series", values=value).asfreq("7D")
+    if ili:
+        signal.loc[_PANDEMIC] = float("nan")
+    return signal
+
+
+def epidemic_part(signal: pd.DataFrame) -> pd.DataFrame:
+    """Each well-reported region's excess over its background, as a multiple of its excess in a busy week."""
+    signal = signal.loc[:, signal.count() > _LEAST_SHARE_REPORTED * signal.count().max()]
+    excess = (signal - signal.rolling(52, min_periods=10).quantile(0.3)).clip(lower=0)
+    busy = excess.quantile(0.95)
+    return excess / busy.where(busy > 0) + 0.01

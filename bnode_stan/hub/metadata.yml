@@ -1,0 +1,22 @@
+# Fill in the names and contributors, and check it against the hub's model-metadata-schema.json.
+team_name: "$team"
+team_abbr: "$team"
+model_name: "$model"
+model_abbr: "$model"
+model_version: "$version"
+model_contributors:
+  - name: "Your name"
+    affiliation: "Your affiliation"
+    email: "you@example.org"
+license: "CC-BY-4.0"
+designated_model: false
+data_inputs: "$inputs"
+methods: "A Bayesian neural ODE in Stan, shared by all locations and seasons, with backfill learned from data vintages."
+methods_long: >-
+  The log level and growth rate of each location follow an ODE whose field is a linear part plus a small
+  neural network of the state, the time of year and the national trend. It is fitted in Stan to forecasts one
+  to four weeks ahead from many short windows of past seasons. Recent counts are corrected for expected
+  revisions, and trajectories carry the uncertainty of the weights and revisions, process noise and
+  reporting noise.
+ensemble_of_models: false
+ensemble_of_hub_models: false

@@ -1,0 +1,55 @@
+import shutil
+
+import pytest
+
+from bnode_stan.cli import main
+
+TRAIN = "hub train vintages.parquet --locations locations.csv --as-of 2023-11-04 --windows 100 --cores 1"
+FORECAST = (
+    "hub forecast vintages.parquet --fit fit.nc --locations locations.csv --tasks tasks.json "
+    "--reference-date 2024-01-06 --paths 100 --out out --model-id"
+)
+VALIDATE = "hub validate out/my-model/2024-01-06-my-model.csv --tasks tasks.json --locations locations.csv"
+
+
+@pytest.fixture
+def here(folder, tmp_path, monkeypatch):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_train_forecast_validate(here, capsys):
+    assert main(f"{TRAIN} --sampler map --out fit.nc".split()) == 0
+    assert main(f"{FORECAST} my-model".split()) == 0
+    assert main(VALIDATE.split()) == 0
+    assert (here / "out/my-model/2024-01-06-my-model.png").read_bytes().startswith(b"\x89PNG")
+
+    metadata = here / "out/model-metadata/my-model.yml"
+    assert 'team_abbr: "my"' in metadata.read_text()
+    metadata.write_text("edited")
+    assert main(f"{FORECAST} my-model --no-backfill".split()) == 0
+    assert metadata.read_text() == "edited"
+
+    file = here / "out/my-model/2024-01-06-my-model.csv"
+    file.write_text(file.read_text().replace(",01,", ",1,"))
+    assert main(VALIDATE.split()) == 2
+    assert 'does not allow location "1"' in capsys.readouterr().err
+
+
+def test_short_chains_are_saved_and_called_not_converged(here, capsys):
+    assert main(f"{TRAIN} --hidden 1 --chains 2 --warmup 10 --draws 10 --out fit.nc".split()) == 3
+    assert "NOT CONVERGED" in capsys.readouterr().err
+    assert main(f"{FORECAST} my-model".split()) == 3
+    assert main(VALIDATE.split()) == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [(f"{TRAIN} --out locations.csv", "would be overwritten"), (f"{FORECAST} ../up-down", "not TEAM-MODEL")],
+)
+def test_a_bad_destination_is_refused_before_any_work(here, capsys, command, message):
+    before = {path: path.read_bytes() for path in here.iterdir()}
+    assert main(command.split()) == 2
+    assert message in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in here.iterdir()} == before
