@@ -1,8 +1,5 @@
 """`fit`: sample until the answer has converged or the budget is spent."""
 
-import math
-import os
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -17,23 +14,24 @@ from bnode_stan.arrays import Floats
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.fitting import trees
 from bnode_stan.fitting.binding import settled, tidy
+from bnode_stan.fitting.ladder_groups import ladder_groups
+from bnode_stan.fitting.lengths import sample_enough, verdict_on
 from bnode_stan.fitting.model import Model
-from bnode_stan.fitting.preparing import may_refine, prepare
+from bnode_stan.fitting.preparing import may_refine
 from bnode_stan.fitting.progress import progress_bar
+from bnode_stan.fitting.restarting import Start, starting_points
 from bnode_stan.fitting.result import WATCHED_TIMES, Fit, check_horizon, predict, watched_trends
-from bnode_stan.fitting.sampling import Plan, Runs, sampler_settings
+from bnode_stan.fitting.sampling import Plan, Runs, sampler_settings, usable_cores
+from bnode_stan.fitting.smooth_runs import SmoothLadder
+from bnode_stan.fitting.smoothing import check_smoothable
 from bnode_stan.fitting.stepping import MOST_ERROR, refined, step_error
 from bnode_stan.program.problem import Problem
-from bnode_stan.results.diagnostics import LEAST_ESS, Diagnostics, judge
+from bnode_stan.results.diagnostics import Diagnostics
 from bnode_stan.results.summary import scalars
 from bnode_stan.samplers.draws import Draws
-from bnode_stan.samplers.optimise import Optima
-from bnode_stan.samplers.run import Run
-from bnode_stan.samplers.settings import check, check_whole
+from bnode_stan.samplers.settings import Optimise, SmoothTempering, check
 from bnode_stan.samplers.workers import Workers
 
-_FIRST_DRAWS = 1000  # over all chains; fewer would leave the outer quantiles to a handful
-_MOST_DRAWS = 100_000
 _TRIAL_DRAWS = 25  # a chain, on which the solver's step is first checked
 
 
@@ -52,7 +50,8 @@ def fit(
     cores: int | None = None,
     seed: int = 1,
     horizon: int = 4,
-    budget: int = 2_000_000,
+    budget: int | None = None,
+    start: Start = None,
     checkpoints: str | Path | None = None,
     progress: bool = True,
     **settings: Any,
@@ -71,6 +70,10 @@ def fit(
         How many steps of the forecast's trend must converge, beside the parameters and paths.
     budget
         Evaluations of the density, over all chains, after which no more draws are asked for.
+        By default 2 million, or 4 million for rwmh and pt.
+    start
+        An earlier fit, or its file, whose draws start the chains; or "prior" for plain draws from the priors.
+        By default the best of many guesses, climbed a little.
     checkpoints
         A folder in which a long run saves its state, so that the same call resumes or extends it.
     settings
@@ -80,25 +83,31 @@ def fit(
     changes = {key: x for key, x in {"temperature": temperature, "solver": solver}.items() if x is not None}
     model = model.replace(**changes) if changes else model
     check_horizon(horizon)
-    check_whole("budget", budget, 1)
     cores = usable_cores() if cores is None else cores
     folder = None if checkpoints is None else Path(checkpoints)
-    plan = Plan(sampler_settings(sampler, settings), engine, chains, warmup, draws, thin, cores, seed, folder)
+    chosen = sampler_settings(sampler, settings)
+    plan = Plan(chosen, engine, chains, warmup, draws, thin, cores, seed, folder, budget)
+    if isinstance(chosen, SmoothTempering):
+        check_smoothable(model.system)
+    quietened = sampler == "mle" and model.system.noise is not None
+    model = _without_noise(model) if quietened else model
     frame = tidy(model, frame)
     model = settled(model, frame)
     workers = Workers(cores)
     # Threaded linear algebra rounds differently on each number of cores, and would fight the chains for them.
     with threadpool_limits(1), progress_bar(progress) as report:
-        problem, starts = prepare(model, frame, chains, np.random.default_rng([seed, 0]), workers)
+        problem, starts = starting_points(
+            model, frame, start, chains, np.random.default_rng([seed, 0]), workers
+        )
         runs = Runs(plan, report)
         while True:
             run = runs.begin(problem, starts)
             drawn = run.draws(min(draws or _TRIAL_DRAWS, _TRIAL_DRAWS))
-            error = _step_error(problem, drawn)
+            error = _step_error(problem, drawn, runs.smooth)
             # The first check is stricter, so that the last one seldom undoes a finished run.
             if error <= 0.8 * MOST_ERROR or not may_refine(model, problem):
-                drawn, output, verdict = _sample(run, plan, budget, _Examiner(problem, horizon, seed))
-                error = _step_error(problem, drawn)
+                drawn, output, verdict = sample_enough(run, plan, _Examiner(problem, plan, runs, horizon))
+                error = _step_error(problem, drawn, runs.smooth)
                 if error <= MOST_ERROR or not may_refine(model, problem):
                     break
             starts = drawn.positions[:, -1]
@@ -106,7 +115,13 @@ def fit(
     if error > MOST_ERROR:
         coarse = f"A step of {model.step:g} is too coarse for these data. Shorten it, or leave it out."
         verdict = replace(verdict, problems=(*verdict.problems, coarse))
+    if quietened:
+        exact = (
+            "Process noise has no maximum likelihood, so mle fitted the exact equations. map keeps the noise."
+        )
+        verdict = replace(verdict, notes=(*verdict.notes, exact))
     groups = trees.fitted_groups(problem, output, drawn.statistics)
+    groups |= _tempering_groups(problem, drawn, runs.smooth)
     tree = xr.DataTree.from_dict(groups | {"constant_data": trees.frame_dataset(frame)})
     tree.attrs = {
         "sampler": sampler,
@@ -118,12 +133,27 @@ def fit(
     return Fit(model, frame, problem.scales, problem.stepping, sampler, seed, verdict, tree)
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _without_noise(model: Model) -> Model:
+    """Free process noise would pass the path through the data and leave the parameters with no maximum."""
+    keys = model.to_dict() | {"process_noise": False}
+    keys.get("neural_ode", {}).pop("process_noise", None)
+    keys["scales"] = {name: x for name, x in model.scales.items() if name != "noise_step()"}
+    return Model(**keys)
 
 
-def _step_error(problem: Problem, drawn: Draws) -> float:
-    return step_error(problem, drawn.positions) if problem.stepping.method == "rk4" else 0.0
+def _step_error(problem: Problem, drawn: Draws, smooth: SmoothLadder | None) -> float:
+    stepped = problem.stepping.method == "rk4" and not (smooth and not smooth.pinned)
+    return step_error(problem, drawn.positions) if stepped else 0.0
+
+
+def _tempering_groups(problem: Problem, drawn: Draws, smooth: SmoothLadder | None) -> dict[str, xr.Dataset]:
+    report = drawn.tempering
+    if report is None or report.rung_positions is None:
+        return ladder_groups(report, {}) if report else {}
+    values = InProcess(problem.fit_program()).constrain(report.rung_positions)
+    named = {name: values[problem.parts.symbols.value(name)] for name in problem.system.parameters}
+    smooths = {"smooths": smooth.smooths(report.levels, report.rung_positions)} if smooth else {}
+    return ladder_groups(report, named) | smooths
 
 
 @dataclass(frozen=True)
@@ -131,48 +161,26 @@ class _Examiner:
     """Judges draws on named parameters, paths and trends: never on weights, and never on fresh noise."""
 
     problem: Problem
+    plan: Plan
+    runs: Runs
     horizon: int
-    seed: int
 
     def __call__(self, drawn: Draws) -> tuple[dict[str, Floats], Diagnostics]:
-        problem, system = self.problem, self.problem.system
-        stream = int(np.random.default_rng([self.seed, 2]).integers(2**31))
-        output = InProcess(problem.fit_program(generate=True)).generate(drawn.positions, stream)
-        counts: dict[str, Any] = {"evaluations": drawn.evaluations, "failures": drawn.failures}
-        if drawn.positions.shape[:2] == (1, 1) and "acceptance_rate" not in drawn.statistics:
+        problem, system, smooth = self.problem, self.problem.system, self.runs.smooth
+        stream = int(np.random.default_rng([self.plan.seed, 2]).integers(2**31))
+        if smooth and not smooth.pinned:
+            output = smooth.generate(drawn.positions, stream)
+            drawn = replace(drawn, problems=(*drawn.problems, *smooth.found.problems))
+        else:
+            output = InProcess(problem.fit_program(generate=True)).generate(drawn.positions, stream)
+        if isinstance(self.plan.settings, Optimise):
             note = (
                 "This is one best point, so its forecast's bands leave out what is unknown about the model."
             )
-            return output, Diagnostics(
-                math.nan, "", math.nan, "", 1, 1, **counts, problems=drawn.problems, notes=(note,)
-            )
+            return output, verdict_on(drawn, None, (note,))
         posterior = trees.posterior(problem, output)
         watched = scalars(posterior, [*system.parameters, *system.reported], WATCHED_TIMES)
-        future = predict(problem, posterior, output, self.horizon, self.seed)
+        future = predict(problem, posterior, output, self.horizon, self.plan.seed)
         if future.sizes["draw"] == posterior.sizes["draw"]:
             watched |= watched_trends(future, list(system.observations))
-        notes = (
-            "These draws are approximate: their bias does not shrink with more of them.",
-        ) * drawn.approximate
-        return output, judge(watched, **counts, problems=drawn.problems, notes=notes)
-
-
-def _sample(
-    run: Run | Optima,
-    plan: Plan,
-    budget: int,
-    examine: Callable[[Draws], tuple[dict[str, Floats], Diagnostics]],
-) -> tuple[Draws, dict[str, Floats], Diagnostics]:
-    count = plan.draws or max(math.ceil(_FIRST_DRAWS / plan.chains), 50)
-    while True:
-        drawn = run.draws(count)
-        output, verdict = examine(drawn)
-        if verdict.converged or plan.draws or isinstance(run, Optima):
-            return drawn, output, verdict
-        # Aim a little past the length that the ESS asks for, but at most double, and keep within the budget.
-        wanted = float(np.clip(1.2 * LEAST_ESS / max(np.nan_to_num(verdict.ess), 1), 1.4, 2))
-        growth = min(wanted, budget / drawn.evaluations, _MOST_DRAWS / (count * plan.chains))
-        if growth < 1.1:
-            spent = f"Sampling stopped at its budget, after {drawn.evaluations:,} evaluations of the density."
-            return drawn, output, replace(verdict, problems=(*verdict.problems, spent))
-        count = 50 * math.ceil(count * growth / 50)
+        return output, verdict_on(drawn, watched, self.runs.notes)

@@ -1,26 +1,46 @@
 """Setting any sampler to work on a problem."""
 
-import hashlib
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.compiled import Compiled, require_cmdstan
 from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.seam import StanProgram
 from bnode_stan.errors import InputError
+from bnode_stan.fitting.smooth_runs import SmoothLadder
 from bnode_stan.fitting.starts import loose_coordinates
+from bnode_stan.program.minibatches import minibatches
 from bnode_stan.program.problem import Problem
 from bnode_stan.samplers import driver
+from bnode_stan.samplers.checkpoints import checkpoint_file, prune
+from bnode_stan.samplers.metric import Metric, from_curvature
 from bnode_stan.samplers.nuts import Nuts, NutsChains
 from bnode_stan.samplers.optimise import Optima
-from bnode_stan.samplers.run import Progress, Run
-from bnode_stan.samplers.settings import SAMPLER_NAMES, Optimise, Settings, check, check_whole, settings_for
+from bnode_stan.samplers.paths import Mask
+from bnode_stan.samplers.run import Progress, Run, Sampler
+from bnode_stan.samplers.settings import (
+    SAMPLER_NAMES,
+    Langevin,
+    Optimise,
+    Settings,
+    SmoothTempering,
+    check,
+    check_whole,
+    settings_for,
+)
 from bnode_stan.samplers.stan_targets import SplitStanTarget, StanTarget
+from bnode_stan.samplers.target import Target
+from bnode_stan.samplers.workers import Workers
 
 SAMPLERS = ("nuts", *SAMPLER_NAMES)
 _ENGINES: dict[str, type[InProcess | Compiled]] = {"stanli": InProcess, "cmdstan": Compiled}
+_LEAST_DENSE = 0.1  # of the coordinates; if nearly all are weights, a learnt diagonal serves better
 
 
 @dataclass(frozen=True)
@@ -36,10 +56,12 @@ class Plan:
     cores: int
     seed: int
     checkpoints: Path | None
+    budget: int | None = None
 
     def __post_init__(self) -> None:
         for name, least in {"chains": 1, "warmup": 0, "draws": 1, "thin": 1, "cores": 1, "seed": 0}.items():
             check_whole(name, getattr(self, name), least)
+        check_whole("budget", self.budget, 1)
         check("engine", self.engine, _ENGINES.__contains__, " or ".join(_ENGINES))
         if self.engine == "cmdstan":
             if not isinstance(self.settings, Nuts):
@@ -60,23 +82,52 @@ def sampler_settings(sampler: str, options: dict[str, Any]) -> Settings | Nuts:
     return Nuts(**given)
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class Runs:
-    """Starts a plan's runs: one, and another each time that the solver's step is refined."""
+    """Starts a plan's runs: one, and another each time that the solver's step is refined.
+
+    `smooth` is the latest run's ladder of splines, if it has one, and `notes` say how that run was set up.
+    """
 
     def __init__(self, plan: Plan, progress: Callable[[Progress], None]) -> None:
         self._plan, self._progress = plan, progress
+        self._workers = Workers(plan.cores)
         self._chains: NutsChains | None = None
+        self._checkpoints: list[Path] = []
+        self.smooth: SmoothLadder | None = None
+        self.notes: tuple[str, ...] = ()
 
     def begin(self, problem: Problem, starts: Floats) -> Run | Optima:
-        plan, system = self._plan, problem.system
-        if isinstance(plan.settings, Nuts):
-            return self._nuts(problem, plan.settings, starts)
+        settings, system = self._plan.settings, problem.system
+        program = problem.fit_program(jacobians=not isinstance(settings, Optimise))
+        loose = loose_coordinates(problem, InProcess(program))
+        if isinstance(settings, Nuts):
+            return self._nuts(program, settings, starts, loose)
+        batches = []
+        if isinstance(settings, Langevin) and settings.minibatches:
+            batches = minibatches(problem, settings.batch_size)
+            used = f"one of {len(batches)} minibatches" if batches else "all the data"
+            self.notes = (f"Each step of SGLD used {used}.",)
         priors = [prior.name for prior in system.parameters.values()]
         proper = "flat" not in priors + [network.layers.prior for network in system.networks]
-        return driver.start(
-            SplitStanTarget(
-                problem.fit_program(jacobians=not isinstance(plan.settings, Optimise)), proper_prior=proper
-            ),
+        target = SplitStanTarget(program, batches, proper_prior=proper)
+        if not isinstance(settings, SmoothTempering):
+            return self.on_target(target, starts, loose)
+        rng = np.random.default_rng([self._plan.seed, 1])
+        self.smooth = smooth = SmoothLadder(problem, settings, target, starts, rng, self._workers)
+        self.notes = smooth.notes()
+        metric = self._metric(target, smooth.starts, loose) if smooth.pinned else None
+        return self._run(smooth.sampler(metric), self._plan.warmup, target.identity, starts)
+
+    def on_target(self, target: Target, starts: Floats, loose: Mask | None = None) -> Run | Optima:
+        """A run of a sampler that needs no more than a density."""
+        plan = self._plan
+        assert not isinstance(plan.settings, Nuts | SmoothTempering)
+        run = driver.start(
+            target,
             plan.settings,
             seed=plan.seed,
             chains=plan.chains,
@@ -84,28 +135,46 @@ class Runs:
             warmup=plan.warmup,
             thin=plan.thin,
             starts=starts,
+            inverse_metric=self._metric(target, starts, loose),
             checkpoints=plan.checkpoints,
             progress=self._progress,
         )
+        if isinstance(run, Run):
+            self._own(run.checkpoint)
+        return run
 
-    def _nuts(self, problem: Problem, settings: Nuts, starts: Floats) -> Run:
-        plan, program = self._plan, problem.fit_program()
-        target, loose = StanTarget(program), loose_coordinates(problem, InProcess(program))
+    def _metric(self, target: Target, starts: Floats, loose: Mask | None) -> Floats | None:
+        """From the curvature at the starts, unless the user has fixed the size of the moves."""
+        moves = getattr(self._plan.settings, "kernel", self._plan.settings)
+        fixed = isinstance(moves, Optimise) or getattr(moves, "variance", None)
+        if fixed or not getattr(moves, "adapt_metric", True) or not getattr(moves, "precondition", True):
+            return None
+        metric = Metric.initial(np.zeros(target.size, dtype=bool) if loose is None else loose)
+        if metric.dense.mean() < _LEAST_DENSE:
+            return None
+        for _ in range(3):  # each pass probes at the scale that the last one found
+            metric = from_curvature(target, metric, starts[:2], self._workers)
+        return metric.inverse
+
+    def _nuts(self, program: StanProgram, settings: Nuts, starts: Floats, loose: Mask) -> Run:
+        plan, target = self._plan, StanTarget(program)
         chains = NutsChains(_ENGINES[plan.engine](program), target, settings, plan.cores, starts, loose)
         if self._chains:
             chains.take_over(self._chains)
         warmup, self._chains = None if self._chains else plan.warmup, chains
-        checkpoint = None
-        if plan.checkpoints:
-            run = (target.identity, settings, plan.engine, plan.seed, plan.warmup, plan.thin, starts.tolist())
-            checkpoint = (
-                plan.checkpoints / f"checkpoint-{hashlib.sha256(repr(run).encode()).hexdigest()[:16]}.npz"
-            )
-        return Run(
-            chains,
-            seed=plan.seed,
-            warmup=warmup,
-            thin=plan.thin,
-            checkpoint=checkpoint,
-            progress=self._progress,
+        return self._run(chains, warmup, target.identity, starts)
+
+    def _run(self, sampler: Sampler, warmup: int | None, identity: str, starts: Floats) -> Run:
+        plan = self._plan
+        file = checkpoint_file(
+            plan.checkpoints, identity, plan.settings, plan.engine, plan.seed, plan.warmup, plan.thin, starts
         )
+        self._own(file)
+        return Run(
+            sampler, seed=plan.seed, warmup=warmup, thin=plan.thin, checkpoint=file, progress=self._progress
+        )
+
+    def _own(self, checkpoint: Path | None) -> None:
+        if checkpoint:
+            self._checkpoints.append(checkpoint)
+            prune(checkpoint.parent, self._checkpoints)

@@ -1,6 +1,5 @@
 """One way to start any sampler on a target."""
 
-import hashlib
 import pathlib
 from collections.abc import Callable
 
@@ -9,23 +8,22 @@ import numpy as np
 from bnode_stan.arrays import Floats
 from bnode_stan.errors import InputError
 from bnode_stan.samplers.chains import Chains
+from bnode_stan.samplers.checkpoints import checkpoint_file
 from bnode_stan.samplers.kernels import kernel_for
 from bnode_stan.samplers.ladders import ladder_for
 from bnode_stan.samplers.langevin import LangevinChains
 from bnode_stan.samplers.optimise import Optima, best_starts, optimise, random_starts
 from bnode_stan.samplers.paths import PowerPath
 from bnode_stan.samplers.run import Progress, Run, Sampler
-from bnode_stan.samplers.settings import Langevin, Optimise, RandomWalk, Settings, Tempering, check_whole
+from bnode_stan.samplers.settings import Langevin, Optimise, RandomWalk, Tempering, check_whole
 from bnode_stan.samplers.target import Target, WholePosterior
 from bnode_stan.samplers.tempering import ParallelTempering
 from bnode_stan.samplers.workers import Workers
 
-_CHECKPOINT_FORMAT = 1  # raise it with any change to what a sampler stores or draws
-
 
 def start(
     target: Target,
-    settings: Settings,
+    settings: Optimise | RandomWalk | Langevin | Tempering,
     *,
     seed: int,
     chains: int = 4,
@@ -65,16 +63,9 @@ def start(
             given = np.concatenate([given, random_starts(target, settings.starts - len(given), rng)])
         return optimise(target, settings, given, workers, progress)
 
-    checkpoint = None
-    if checkpoints is not None:
-        run = hashlib.sha256(
-            repr((_CHECKPOINT_FORMAT, target.identity, settings, seed, chains, warmup, thin)).encode()
-        )
-        run.update(
-            given.tobytes() + (b"" if inverse_metric is None else np.asarray(inverse_metric).tobytes())
-        )
-        checkpoint = checkpoints / f"checkpoint-{run.hexdigest()[:16]}.npz"
-
+    checkpoint = checkpoint_file(
+        checkpoints, target.identity, settings, seed, chains, warmup, thin, given, inverse_metric
+    )
     if checkpoint is not None and checkpoint.exists():
         first = np.zeros((chains, target.size))  # the checkpoint replaces them
     elif 0 < len(given) <= chains:
@@ -116,7 +107,7 @@ def _sampler(
     if settings.tempered == "posterior":
         target = WholePosterior(target)
     ladder, powers = ladder_for(settings, target.proper_base)
-    kernel = kernel_for(settings.kernel, target.size)
+    kernel = kernel_for(settings.kernel, target.size, tempered=True)
     return ParallelTempering(
         Chains(PowerPath(target, workers), kernel, powers, starts, inverse_metric),
         ladder,

@@ -20,7 +20,7 @@ class StepInfo:
     acceptance: Floats
     failed: Mask
     evaluations: Floats
-    probe: Floats  # the whitened vectors that the metric learns from
+    probe: Floats  # the whitened vectors that the metric learns from; empty after a jump
 
 
 class Kernel(Protocol):
@@ -35,7 +35,7 @@ class Kernel(Protocol):
         self, points: Points, path: Path, levels: Floats, scales: Scales, rng: Generator
     ) -> tuple[Points, StepInfo]: ...
 
-    def adapt(self, scales: Scales, info: StepInfo, progress: float) -> None:
+    def adapt(self, scales: Scales, points: Points, info: StepInfo, progress: float) -> None:
         """Learn from a step of warm-up, whose `progress` runs from 0 to 1."""
 
 
@@ -44,8 +44,10 @@ class RandomWalkKernel:
 
     uses_gradients = False
 
-    def __init__(self, settings: RandomWalk, size: int) -> None:
-        self._adapts = settings.variance is None if settings.adapt is None else settings.adapt
+    def __init__(self, settings: RandomWalk, size: int, tempered: bool = False) -> None:
+        self._adapts = settings.adapts
+        # Within a mode a jump is a fair step in one dimension, and a waste in many.
+        self._jumps = (tempered and self._adapts) / (2 + size) if settings.jumps is None else settings.jumps
         self._wanted = settings.target_acceptance or 0.234 + 0.206 / size
         self.first_step = math.sqrt(settings.variance or 1 / size)
         self.default_warmup = min(max(1500, 400 * size), 20_000)
@@ -54,16 +56,21 @@ class RandomWalkKernel:
     def step(
         self, points: Points, path: Path, levels: Floats, scales: Scales, rng: Generator
     ) -> tuple[Points, StepInfo]:
-        noise = rng.standard_normal(points.positions.shape)
-        positions = points.positions + scales.steps[:, None, None] * scales.colour(noise)
-        everywhere = np.ones(noise.shape[:2], dtype=bool)
+        everywhere = np.ones(points.log_density.shape, dtype=bool)
+        if scales.visited.size and rng.random() < self._jumps:
+            noise, positions = np.empty(0), points.positions + scales.differences(everywhere.shape[1], rng)
+        else:
+            noise = rng.standard_normal(points.positions.shape)
+            positions = points.positions + scales.steps[:, None, None] * scales.colour(noise)
         proposed = path.evaluate(levels, positions, everywhere, gradients=False)
         acceptance = acceptance_probability(proposed.log_density - points.log_density)
         moved = points.replaced(rng.random(acceptance.shape) < acceptance, proposed)
         return moved, StepInfo(acceptance, proposed.log_density == -np.inf, everywhere * 1.0, noise)
 
-    def adapt(self, scales: Scales, info: StepInfo, progress: float) -> None:
-        if not self._adapts:
+    def adapt(self, scales: Scales, points: Points, info: StepInfo, progress: float) -> None:
+        if self._jumps:
+            scales.remember(points.positions, progress)
+        if not (self._adapts and info.probe.size):
             return
         surplus = info.acceptance - self._wanted
         scales.tune_steps(surplus, progress)
@@ -122,7 +129,7 @@ class HamiltonianKernel:
         learnt = scales.dense and self._settings.adapt_metric
         return np.minimum(most, np.ceil(np.pi / scales.steps)) if learnt else most
 
-    def adapt(self, scales: Scales, info: StepInfo, progress: float) -> None:
+    def adapt(self, scales: Scales, points: Points, info: StepInfo, progress: float) -> None:
         if self._settings.step_size is None:
             scales.tune_steps(info.acceptance - self._settings.target_acceptance, progress)
         if not self._settings.adapt_metric or progress > 0.9:
@@ -150,8 +157,8 @@ def acceptance_probability(log_ratios: Floats) -> Floats:
     return np.asarray(np.fmax(np.exp(np.minimum(log_ratios, 0.0)), 0.0))
 
 
-def kernel_for(settings: RandomWalk | Hamiltonian | None, size: int) -> Kernel:
+def kernel_for(settings: RandomWalk | Hamiltonian | None, size: int, *, tempered: bool = False) -> Kernel:
     settings = settings or (RandomWalk() if size <= 12 else Hamiltonian())
     if isinstance(settings, RandomWalk):
-        return RandomWalkKernel(settings, size)
+        return RandomWalkKernel(settings, size, tempered)
     return HamiltonianKernel(settings, size)

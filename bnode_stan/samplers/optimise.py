@@ -108,19 +108,19 @@ def _climb_all(
 ) -> Optima:
     finished = count(1)
 
-    def climb(start: Floats) -> Optimum:
-        end = _climb(objective, settings, start)
+    def climbing(start: Floats) -> Optimum:
+        end = climb(objective, settings, start)
         if progress:
             progress(Progress("optimising", next(finished), len(starts)))
         return end
 
-    ends = sorted(workers.share(climb, list(starts)), key=lambda end: -end.value)
+    ends = sorted(workers.share(climbing, list(starts)), key=lambda end: -end.value)
     if ends[0].value == -math.inf:
         raise InputError("The density is zero, or the solve fails, at every start. Give other starts.")
     return Optima(ends)
 
 
-def _climb(objective: Objective, settings: Optimise, position: Floats) -> Optimum:
+def climb(objective: Objective, settings: Optimise, position: Floats) -> Optimum:
     """L-BFGS, restarted until it gains nothing, since a failure or a kink can stop it early."""
     value = objective(position)[0]
     failures, evaluations = int(value == -math.inf), 1

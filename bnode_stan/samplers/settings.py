@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, Literal
@@ -31,14 +31,22 @@ class RandomWalk:
 
     A `variance` fixes the proposal, unless `adapt` is true too. Otherwise warm-up tunes its scale and
     covariance to `target_acceptance`, which by default falls from 0.44 in one dimension towards 0.234.
+    The share `jumps` of the moves add the difference of two points from warm-up, which can land in another
+    mode. By default there are none, except in a tempered run whose proposal adapts.
     """
 
     variance: float | None = None
     adapt: bool | None = None
     target_acceptance: float | None = None
+    jumps: float | None = None
+
+    @property
+    def adapts(self) -> bool:
+        return self.variance is None if self.adapt is None else self.adapt
 
     def __post_init__(self) -> None:
         _positive(self, "variance")
+        _require(self, "jumps", lambda share: 0 <= share < 1, "at least 0 and below 1")
         _probability(self, "target_acceptance")
 
 
@@ -63,7 +71,7 @@ class Langevin:
 
     A warm-up by full-batch HMC finds the preconditioner and, if none is given, a first step that leaves
     standard deviations about 5% too large at worst. With a step and no preconditioning, all of it is SGLD.
-    `minibatches` uses the target's batches, if it has any.
+    `minibatches` uses the target's batches, if it has any; a model's hold `batch_size` segments or series.
     """
 
     step_size: float | None = None
@@ -71,60 +79,72 @@ class Langevin:
     decay: float = 0.0
     precondition: bool = True
     minibatches: bool = True
+    batch_size: int | None = None
 
     def __post_init__(self) -> None:
         _positive(self, "step_size", "offset")
+        _whole(self, batch_size=1)
         _require(self, "decay", lambda decay: 0 <= decay <= 1, "a number from 0 to 1")
 
 
 @dataclass(frozen=True)
-class Tempering:
-    """Parallel tempering.
+class _Rungs:
+    """What every ladder has.
 
     Attributes
     ----------
     kernel
         The move on each rung. By default a random walk up to 12 parameters, and HMC beyond.
+    rungs
+        How many rungs a tuned ladder has. By default it finds out, up to `max_rungs`.
+    swaps
+        "even-odd" alternates the even and the odd pairs of neighbours, "neighbour" picks one of those two
+        sets at random, and "random" pairs any rungs.
+    """
+
+    kernel: RandomWalk | Hamiltonian | None = None
+    _: KW_ONLY
+    rungs: int | None = None
+    max_rungs: int = 64
+    swaps: Literal["even-odd", "neighbour", "random"] = "even-odd"
+
+    def __post_init__(self) -> None:
+        _choice(self, swaps=("even-odd", "neighbour", "random"))
+        _require(self, "kernel", lambda k: isinstance(k, RandomWalk | Hamiltonian), '"rwmh" or "hmc"')
+        _whole(self, rungs=2, max_rungs=2)
+
+
+@dataclass(frozen=True)
+class Tempering(_Rungs):
+    """Parallel tempering.
+
+    Attributes
+    ----------
     ladder
         "barrier" equalises the rates of rejected swaps; "adaptive" is Miasojedow, Moulines and Vihola's,
         which aims each swap rate at `swap_target`; "fixed" leaves the powers alone.
         By default "fixed" if `powers` are given, else "barrier".
     powers
         The ladder, or the start of a tuned one, falling from 1.
-    rungs
-        How many rungs a tuned ladder has. By default it finds out, up to `max_rungs`.
     hottest_power
         Where a tuned ladder ends. By default 0, the prior, where that is proper and left untempered; else
         0.001. An adaptive ladder that does not end at the prior may pass it.
     tempered
         "likelihood" or the whole "posterior". By default the likelihood, if the target has parts.
-    swaps
-        "even-odd" alternates the even and the odd pairs of neighbours, "neighbour" picks one of those two
-        sets at random, and "random" pairs any rungs.
     keep_rungs
         Keep the positions on every rung, and not only the target's.
     """
 
-    kernel: RandomWalk | Hamiltonian | None = None
     ladder: Literal["barrier", "adaptive", "fixed"] | None = None
     powers: Sequence[float] | None = None
-    rungs: int | None = None
-    max_rungs: int = 64
     hottest_power: float | None = None
     tempered: Literal["likelihood", "posterior"] | None = None
-    swaps: Literal["even-odd", "neighbour", "random"] = "even-odd"
     swap_target: float = 0.234
     keep_rungs: bool = False
 
     def __post_init__(self) -> None:
-        _choice(
-            self,
-            ladder=("barrier", "adaptive", "fixed"),
-            tempered=("likelihood", "posterior"),
-            swaps=("even-odd", "neighbour", "random"),
-        )
-        _require(self, "kernel", lambda k: isinstance(k, RandomWalk | Hamiltonian), '"rwmh" or "hmc"')
-        _whole(self, rungs=2, max_rungs=2)
+        super().__post_init__()
+        _choice(self, ladder=("barrier", "adaptive", "fixed"), tempered=("likelihood", "posterior"))
         _probability(self, "swap_target")
         _require(self, "hottest_power", lambda power: 0 <= power < 1, "at least 0 and below 1")
         _require(self, "powers", _falls_from_one, "two or more numbers that fall from 1 to no less than 0")
@@ -134,16 +154,56 @@ class Tempering:
                 raise InputError("powers already set the rungs and the hottest power. Give one or the other.")
 
 
-Settings = Optimise | RandomWalk | Langevin | Tempering
+@dataclass(frozen=True)
+class SmoothTempering(_Rungs):
+    """Smooth functional tempering: SFT1 with `initial_states`, where the exact posterior is one more rung.
+
+    Attributes
+    ----------
+    penalties
+        A fixed ladder of λ, in any order. By default one is tuned between the two that follow.
+    lowest_penalty, highest_penalty
+        By default, from where the equations hardly count to where they tie much of the data together.
+    knot_spacing
+        In the model's time. By default the knots are doubled until that no longer moves the parameters.
+    """
+
+    initial_states: bool = True
+    penalties: Sequence[float] | None = None
+    lowest_penalty: float | None = None
+    highest_penalty: float | None = None
+    knot_spacing: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _whole(self, rungs=2 + self.initial_states, max_rungs=2 + self.initial_states)
+        _positive(self, "lowest_penalty", "highest_penalty", "knot_spacing")
+        _require(
+            self,
+            "penalties",
+            lambda given: len(set(given)) == len(given) > 1 and all(0 < x < math.inf for x in given),
+            "two or more different positive numbers",
+        )
+        if (self.lowest_penalty or 0) >= (self.highest_penalty or math.inf):
+            raise InputError("lowest_penalty is not below highest_penalty. Lower it.")
+        if self.penalties is not None:
+            object.__setattr__(self, "penalties", tuple(sorted(map(float, self.penalties), reverse=True)))
+            if self.rungs or self.lowest_penalty or self.highest_penalty:
+                raise InputError("penalties already set the rungs and their range. Give one or the other.")
+
+
+Settings = Optimise | RandomWalk | Langevin | Tempering | SmoothTempering
 
 _KERNELS: dict[str, type[RandomWalk | Hamiltonian]] = {"rwmh": RandomWalk, "hmc": Hamiltonian}
-_SAMPLERS: dict[str, tuple[type[Settings], dict[str, str]]] = {
+_SAMPLERS: dict[str, tuple[type[Settings], dict[str, Any]]] = {
     "map": (Optimise, {"objective": "map"}),
     "mle": (Optimise, {"objective": "mle"}),
     "rwmh": (RandomWalk, {}),
     "sgld": (Langevin, {}),
     "pt": (Tempering, {}),
     "adaptive-pt": (Tempering, {"ladder": "adaptive"}),
+    "sft1": (SmoothTempering, {"initial_states": True}),
+    "sft2": (SmoothTempering, {"initial_states": False}),
 }
 SAMPLER_NAMES = tuple(_SAMPLERS)
 
@@ -158,7 +218,7 @@ def settings_for(sampler: str, **options: Any) -> Settings:
     kind, implied = _SAMPLERS[sampler]
     given: dict[str, Any] = implied | {name: value for name, value in options.items() if value is not None}
     known = _names(kind)
-    if kind is Tempering:
+    if issubclass(kind, _Rungs):
         named = given.get("kernel")
         if named is None and given.keys() - known == {"target_acceptance"}:
             raise InputError('target_acceptance means different things to "rwmh" and "hmc". Name the kernel.')

@@ -36,10 +36,11 @@ class ParallelTempering:
         *,
         keep_rungs: bool = False,
         evidence: bool = False,
+        level_name: str = "power",
     ) -> None:
         self.default_warmup, self.default_thin = chains.default_warmup, chains.default_thin
         self._chains, self._ladder, self._swaps = chains, ladder, swaps
-        self._keep_rungs, self._evidence = keep_rungs, evidence
+        self._keep_rungs, self._evidence, self._level_name = keep_rungs, evidence, level_name
         self._sweeps = 0
         self._start_round()
 
@@ -131,13 +132,14 @@ class ParallelTempering:
         evidence = self._evidence and levels[-1] == 0 and records["round_trips"].any()
         log_evidence, error = stepping_stones(levels, records["tempered"]) if evidence else (None, None)
         report = TemperingReport(
-            powers=levels,
+            levels=levels,
             swap_rates=accepted / np.where(tried > 0, tried, np.nan),
             acceptance_rates=records["acceptance"].mean(axis=(0, 1)),
             round_trips=records["round_trips"],
             log_evidence=log_evidence,
             log_evidence_error=error,
             rung_positions=records.get("rung_positions"),
+            level_name=self._level_name,
         )
         draws = self._chains.summarise(records)
         statistics = draws.statistics | {"round_trips": records["round_trips"]}

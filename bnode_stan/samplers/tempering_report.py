@@ -14,6 +14,8 @@ class TemperingReport:
 
     Attributes
     ----------
+    levels, level_name
+        Each rung's "power" β or "penalty" λ.
     swap_rates
         The mean probability of a swap between each rung and the next.
     acceptance_rates
@@ -28,18 +30,28 @@ class TemperingReport:
         (chains, draws, rungs, size), if they were kept.
     """
 
-    powers: Floats
+    levels: Floats
     swap_rates: Floats
     acceptance_rates: Floats
     round_trips: Floats
     log_evidence: float | None = None
     log_evidence_error: float | None = None
     rung_positions: Floats | None = None
+    level_name: str = "power"
 
     @property
     def barrier(self) -> float:
         """Λ, the sum of the rates of rejected swaps. It is too low where a swap rate is near 0."""
         return float((1 - self.swap_rates).sum())
+
+    def notes(self) -> tuple[str, ...]:
+        figures = (
+            f"Tempered on {len(self.levels)} rungs: swap rates {self.swap_rates.min():.2f} to "
+            f"{self.swap_rates.max():.2f}, barrier {self.barrier:.1f}, {self.round_trips.sum():,.0f} round trips."
+        )
+        if self.log_evidence is None:
+            return (figures,)
+        return figures, f"Log evidence {self.log_evidence:.2f} +/- {self.log_evidence_error:.2g}."
 
     def problems(self) -> tuple[str, ...]:
         stuck = int((self.round_trips.sum(axis=1) == 0).sum())
@@ -48,8 +60,8 @@ class TemperingReport:
         worst = int(np.nan_to_num(self.swap_rates, nan=1.0).argmin())
         return (
             f"{stuck} of {len(self.round_trips)} chains made no round trip from the target to the hottest "
-            f"rung. The lowest swap rate is {self.swap_rates[worst]:.2g}, between the powers "
-            f"{self.powers[worst]:.3g} and {self.powers[worst + 1]:.3g}. "
+            f"rung. The lowest swap rate is {self.swap_rates[worst]:.2g}, from the {self.level_name} "
+            f"{self.levels[worst]:.3g} to {self.levels[worst + 1]:.3g}. "
             "Take more draws, or use more rungs if that rate is near 0.",
         )
 

@@ -106,7 +106,7 @@ def test_the_adaptive_ladder_reaches_its_swap_rate():
 
 def test_a_cold_adaptive_ladder_grows_until_it_reaches_the_prior():
     report = temper(one_datum(temperature=1e-14), 100, 1000, chains=4, ladder="adaptive").tempering
-    assert len(report.powers) > 10
+    assert len(report.levels) > 10
     assert report.swap_rates.min() > 0.1
 
 

@@ -5,7 +5,7 @@ from bnode_stan.plots.tempering import plot_barrier, plot_round_trips, plot_swap
 from bnode_stan.samplers.tempering_report import TemperingReport
 
 REPORT = TemperingReport(
-    powers=np.array([1, 0.1, 0]),
+    levels=np.array([1, 0.1, 0]),
     swap_rates=np.array([0.5, 0.25]),
     acceptance_rates=np.array([0.4, 0.4, 0.4]),
     round_trips=np.array([[0.0, 1, 2], [0, 0, 1]]),

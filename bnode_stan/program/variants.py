@@ -1,0 +1,33 @@
+"""Programs that differ from a fit's in how the path is found, and share its priors and likelihood."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+from bnode_stan.program.fit_text import fit_text
+from bnode_stan.program.parts import Parts
+from bnode_stan.program.solvers import Solve
+
+
+@dataclass(frozen=True)
+class _Resolved(Parts):
+    replacement: Solve | None = None
+
+    @cached_property
+    def solve(self) -> Solve:
+        assert self.replacement is not None
+        return self.replacement
+
+
+def field_values(instance: Any) -> dict[str, Any]:
+    return {field.name: getattr(instance, field.name) for field in fields(instance)}
+
+
+def variant_text(parts: Parts, solve: Solve, additions: Mapping[str, list[str]]) -> str:
+    """The fit's text with another `solve`, and with lines added at the end of the named blocks."""
+    code = fit_text(_Resolved(**field_values(parts), replacement=solve))
+    for block, lines in additions.items():
+        end = code.index("\n}\n", code.index(f"\n{block} {{"))
+        code = code[:end] + "".join(f"\n  {line}" for line in lines) + code[end:]
+    return code
