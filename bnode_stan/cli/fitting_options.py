@@ -57,7 +57,7 @@ class Fitting:
     adapt: Annotated[bool | None, _MOVING] = None
     """Adapt the proposal even though --variance is given."""
     jumps: Annotated[float | None, _MOVING] = None
-    """The share of moves that try for another mode seen in warm-up."""
+    """The share of moves drawn from a mixture fitted in warm-up. 0 is a pure random walk."""
     max_steps: Annotated[int | None, _MOVING] = None
     """Of an hmc move. By default 32."""
     adapt_metric: Annotated[bool | None, _MOVING, Parameter(negative="--no-adapt-metric")] = None

@@ -63,7 +63,7 @@ class SmoothLadder:
         if self.pinned:
             ladder, levels = BelowExact(ladder), np.append(math.inf, levels)
             starts = np.concatenate([self.starts[None], starts])
-        kernel = kernel_for(settings.kernel, starts.shape[-1], tempered=True)
+        kernel = kernel_for(settings.kernel, starts.shape[-1])
         chains = Chains(self._path, kernel, levels, starts, inverse_metric)
         return ParallelTempering(chains, ladder, settings.swaps, keep_rungs=True, level_name="penalty")
 

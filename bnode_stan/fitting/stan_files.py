@@ -117,9 +117,7 @@ def _opened(
         code = Path(program).read_text(encoding="utf-8-sig")
         values = json.loads(Path(data).read_bytes()) if isinstance(data, str | Path) else data or {}
     except OSError as error:
-        raise InputError(
-            f"Cannot read {error.filename!s:.200}: {error.strerror}. Check the path."
-        ) from None
+        raise InputError(f"Cannot read {error.filename!s:.200}: {error.strerror}. Check the path.") from None
     except ValueError as error:
         raise InputError(f"The program must be UTF-8 text and its data JSON: {error}.") from None
     check("data", values, lambda x: isinstance(x, Mapping), "a mapping from names to values, or a JSON file")

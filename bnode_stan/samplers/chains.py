@@ -43,7 +43,7 @@ class Chains:
 
     def warm(self, rng: Generator, iteration: int, total: int) -> None:
         info = self.move(rng)
-        self.kernel.adapt(self.scales, self.points, info, iteration / total)
+        self.kernel.adapt(self.scales, self.points, info, (iteration + 1) / total)
         self.warmup_counts += info.failed.sum(), info.evaluations.sum()
 
     def draw(self, rng: Generator, thin: int) -> Arrays:
@@ -62,16 +62,14 @@ class Chains:
         return {
             "levels": self.levels,
             "points": self.points.table,
-            "steps": self.scales.steps,
-            "factors": self.scales.factors,
-            "visited": self.scales.visited,
+            **self.scales.arrays(),
             "warmup_counts": self.warmup_counts,
         }
 
     def restore(self, state: Arrays) -> None:
         self.levels = state["levels"]
         self.points = Points(state["points"], self.points.size)
-        self.scales = Scales(state["steps"], state["factors"], state["visited"])
+        self.scales = Scales.from_arrays(state)
         self.warmup_counts = state["warmup_counts"]
 
     def summarise(self, records: Arrays) -> Draws:

@@ -107,7 +107,7 @@ def _sampler(
     if settings.tempered == "posterior":
         target = WholePosterior(target)
     ladder, powers = ladder_for(settings, target.proper_base)
-    kernel = kernel_for(settings.kernel, target.size, tempered=True)
+    kernel = kernel_for(settings.kernel, target.size)
     return ParallelTempering(
         Chains(PowerPath(target, workers), kernel, powers, starts, inverse_metric),
         ladder,

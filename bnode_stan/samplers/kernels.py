@@ -9,8 +9,11 @@ from numpy.random import Generator
 
 from bnode_stan.arrays import Floats
 from bnode_stan.samplers.paths import Mask, Path, Points
-from bnode_stan.samplers.scales import Scales, falling_gain
+from bnode_stan.samplers.scales import MOMENTS, Scales, falling_gain
 from bnode_stan.samplers.settings import Hamiltonian, RandomWalk
+
+_MOST_FOR_JUMPS = 40  # parameters
+_REFITS = tuple(int(3 * MOMENTS * progress) for progress in (0.5, 0.8, 1.0))
 
 
 @dataclass(frozen=True)
@@ -40,36 +43,47 @@ class Kernel(Protocol):
 
 
 class RandomWalkKernel:
-    """The covariance adapts by Vihola's robust rule, which learns a mode's shape, not the modes' spread."""
+    """The covariance adapts by Vihola's robust rule, which learns a mode's shape, not the modes' spread.
+
+    Some steps are jumps instead: independent proposals from a mixture fitted to the points of warm-up.
+    """
 
     uses_gradients = False
 
-    def __init__(self, settings: RandomWalk, size: int, tempered: bool = False) -> None:
+    def __init__(self, settings: RandomWalk, size: int) -> None:
         self._adapts = settings.adapts
-        # Within a mode a jump is a fair step in one dimension, and a waste in many.
-        self._jumps = (tempered and self._adapts) / (2 + size) if settings.jumps is None else settings.jumps
+        self._jumps = settings.jumps if self._adapts else settings.jumps or 0.0
         self._wanted = settings.target_acceptance or 0.234 + 0.206 / size
         self.first_step = math.sqrt(settings.variance or 1 / size)
-        self.default_warmup = min(max(1500, 400 * size), 20_000)
-        self.default_thin = min(size, 20)
+        self.default_warmup = min(400 + 300 * size, 20_000)
+        self.default_thin = min((size + 1) // 2, 20)
 
     def step(
         self, points: Points, path: Path, levels: Floats, scales: Scales, rng: Generator
     ) -> tuple[Points, StepInfo]:
         everywhere = np.ones(points.log_density.shape, dtype=bool)
-        if scales.visited.size and rng.random() < self._jumps:
-            noise, positions = np.empty(0), points.positions + scales.differences(everywhere.shape[1], rng)
+        chains, balance = everywhere.shape[1], np.zeros(())
+        share = min(max(3 * scales.jump_rate, 0.05), 0.8) if self._jumps is None else self._jumps
+        if scales.mixtures and rng.random() < share:
+            noise, positions = np.empty(0), scales.mixtures.draw(chains, rng)
+            heights = scales.mixtures.log_density(np.concatenate([points.positions, positions], axis=1))
+            balance = heights[:, :chains] - heights[:, chains:]
         else:
             noise = rng.standard_normal(points.positions.shape)
             positions = points.positions + scales.steps[:, None, None] * scales.colour(noise)
         proposed = path.evaluate(levels, positions, everywhere, gradients=False)
-        acceptance = acceptance_probability(proposed.log_density - points.log_density)
+        acceptance = acceptance_probability(proposed.log_density - points.log_density + balance)
         moved = points.replaced(rng.random(acceptance.shape) < acceptance, proposed)
         return moved, StepInfo(acceptance, proposed.log_density == -np.inf, everywhere * 1.0, noise)
 
     def adapt(self, scales: Scales, points: Points, info: StepInfo, progress: float) -> None:
-        if self._jumps:
+        if self._jumps != 0 and scales.dense and points.size <= _MOST_FOR_JUMPS:
+            before = scales.moment
             scales.remember(points.positions, progress)
+            if any(before < moment <= scales.moment for moment in _REFITS):
+                scales.fit_mixtures()
+        if not info.probe.size:
+            scales.jump_rate += 0.05 * (float(info.acceptance.mean()) - scales.jump_rate)
         if not (self._adapts and info.probe.size):
             return
         surplus = info.acceptance - self._wanted
@@ -157,8 +171,8 @@ def acceptance_probability(log_ratios: Floats) -> Floats:
     return np.asarray(np.fmax(np.exp(np.minimum(log_ratios, 0.0)), 0.0))
 
 
-def kernel_for(settings: RandomWalk | Hamiltonian | None, size: int, *, tempered: bool = False) -> Kernel:
+def kernel_for(settings: RandomWalk | Hamiltonian | None, size: int) -> Kernel:
     settings = settings or (RandomWalk() if size <= 12 else Hamiltonian())
     if isinstance(settings, RandomWalk):
-        return RandomWalkKernel(settings, size, tempered)
+        return RandomWalkKernel(settings, size)
     return HamiltonianKernel(settings, size)

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.random import Generator
 
 from bnode_stan.arrays import Floats, Integers
 from bnode_stan.errors import InputError
+from bnode_stan.samplers.mixtures import Mixtures
 
 _LARGEST_DENSE = 40  # beyond this, warm-up is too short to learn correlations
-_MOMENTS = 64
+MOMENTS = 128
+_ARRAYS = ("steps", "factors", "visited", "moment", "jump_rate")
 
 
 @dataclass
@@ -17,12 +18,16 @@ class Scales:
     """A move on a rung is step × factor × a standard normal, so factor × factorᵀ is the inverse metric.
 
     `steps` is (rungs,). `factors` is (rungs, size) for a diagonal metric, or (rungs, size, size).
-    `visited` is (rungs, moments, chains, size): points from warm-up, for kernels that jump.
+    `visited` is (rungs, moments, chains, size): points from warm-up, the latest at `moment`. Jumps come
+    from the `mixtures` fitted to them, and have lately been accepted at `jump_rate`.
     """
 
     steps: Floats
     factors: Floats
     visited: Floats
+    moment: int = 0
+    jump_rate: float = 0.1
+    mixtures: Mixtures | None = None
 
     @classmethod
     def initial(cls, step: float, size: int, inverse_metric: Floats | None = None) -> "Scales":
@@ -38,7 +43,8 @@ class Scales:
         return self.factors.ndim == 3
 
     def taken(self, rungs: Integers) -> "Scales":
-        return Scales(self.steps[rungs], self.factors[rungs], self.visited[rungs])
+        kept = self.steps[rungs], self.factors[rungs], self.visited[rungs]
+        return Scales(*kept, self.moment, self.jump_rate, self.mixtures and self.mixtures.taken(rungs))
 
     def colour(self, vectors: Floats) -> Floats:
         """Turn (rungs, chains, size) vectors from the whitened space into displacements."""
@@ -62,15 +68,29 @@ class Scales:
     def remember(self, positions: Floats, progress: float) -> None:
         """Keep (rungs, chains, size) positions, evenly spread over the latest third of warm-up."""
         if not self.visited.size:
-            self.visited = np.repeat(positions[:, None], _MOMENTS, axis=1)
-        self.visited[:, int(3 * _MOMENTS * progress) % _MOMENTS] = positions
+            self.visited = np.repeat(positions[:, None], MOMENTS, axis=1)
+        slots = np.arange(self.moment + 1, int(3 * MOMENTS * progress) + 1)
+        self.visited[:, slots % MOMENTS] = positions[:, None]
+        self.moment += len(slots)
 
-    def differences(self, chains: int, rng: Generator) -> Floats:
-        """For each rung and chain, the difference of two of the rung's remembered points."""
+    def fit_mixtures(self) -> None:
         rungs, *_, size = self.visited.shape
-        points = self.visited.reshape(rungs, -1, size)
-        pairs = points[np.arange(rungs)[:, None], rng.integers(points.shape[1], size=(2, rungs, chains))]
-        return np.asarray(pairs[0] - pairs[1])
+        # The best random walk has 2.38² / size times the covariance.
+        shapes = self.steps[:, None, None] * self.factors * np.sqrt(size) / 2.38
+        self.mixtures = Mixtures.fitted(self.visited.reshape(rungs, -1, size), shapes)
+
+    def arrays(self) -> dict[str, Floats]:
+        own = {name: np.asarray(getattr(self, name)) for name in _ARRAYS}
+        fitted = self.mixtures
+        return own | (
+            {"weights": fitted.weights, "means": fitted.means, "roots": fitted.roots} if fitted else {}
+        )
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Floats]) -> "Scales":
+        steps, factors, visited, moment, rate = (arrays[name] for name in _ARRAYS)
+        fitted = Mixtures(arrays["weights"], arrays["means"], arrays["roots"]) if "roots" in arrays else None
+        return cls(steps, factors, visited, int(moment), float(rate), fitted)
 
     def tune_steps(self, surplus_acceptance: Floats, progress: float) -> None:
         """A Robbins-Monro step towards the wanted acceptance rate."""

@@ -31,8 +31,8 @@ class RandomWalk:
 
     A `variance` fixes the proposal, unless `adapt` is true too. Otherwise warm-up tunes its scale and
     covariance to `target_acceptance`, which by default falls from 0.44 in one dimension towards 0.234.
-    The share `jumps` of the moves add the difference of two points from warm-up, which can land in another
-    mode. By default there are none, except in a tempered run whose proposal adapts.
+    The share `jumps` of the moves draw a whole new point from a mixture fitted in warm-up. By default a fixed
+    proposal has none, and an adaptive one up to 0.8, as they prove their worth.
     """
 
     variance: float | None = None
