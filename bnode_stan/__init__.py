@@ -7,6 +7,10 @@ if TYPE_CHECKING:
     from bnode_stan.data.table import read_table as read_table
     from bnode_stan.engines.toolchain import install_cmdstan as install_cmdstan
     from bnode_stan.errors import InputError as InputError
+    from bnode_stan.fitting.apart import Fits as Fits
+    from bnode_stan.fitting.apart import fit_apart as fit_apart
+    from bnode_stan.fitting.backtesting import Backtest as Backtest
+    from bnode_stan.fitting.backtesting import backtest as backtest
     from bnode_stan.fitting.exporting import export as export
     from bnode_stan.fitting.model import Model as Model
     from bnode_stan.fitting.presets import epidemic as epidemic
@@ -15,9 +19,19 @@ if TYPE_CHECKING:
     from bnode_stan.fitting.result import Forecast as Forecast
     from bnode_stan.fitting.result import load as load
     from bnode_stan.fitting.run import fit as fit
+    from bnode_stan.fitting.stan_files import sample_stan as sample_stan
+    from bnode_stan.results.scores import Scores as Scores
+    from bnode_stan.results.scores import score as score
 
 # Each name loads its module on first use, so that importing the package is instant.
 _HOMES = {
+    "Backtest": "fitting.backtesting",
+    "backtest": "fitting.backtesting",
+    "Fits": "fitting.apart",
+    "fit_apart": "fitting.apart",
+    "score": "results.scores",
+    "Scores": "results.scores",
+    "sample_stan": "fitting.stan_files",
     "Fit": "fitting.result",
     "Forecast": "fitting.result",
     "InputError": "errors",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import cyclopts
 
-from bnode_stan.cli import commands, hub, score
+from bnode_stan.cli import backtest, commands, hub, score
 from bnode_stan.errors import InputError
 
 BAD_INPUT = 2
@@ -26,6 +26,7 @@ _COMMANDS: list[Callable[..., int | None]] = [
     commands.simulate,
     commands.export,
     score.score,
+    backtest.backtest,
     commands.install_cmdstan,
 ]
 for order, command in enumerate(_COMMANDS):

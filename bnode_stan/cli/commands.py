@@ -3,29 +3,41 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from bnode_stan.cli.fitting_options import Fitting
-from bnode_stan.cli.options import Modelling, Reading
-from bnode_stan.cli.outputs import FORECAST_FILES, check_folder, write_fit, write_forecast
+from bnode_stan.cli.options import Modelling, Reading, Spreading
+from bnode_stan.cli.outputs import CHECKPOINTS, FORECAST_FILES, check_folder, write_fit, write_forecast
 from bnode_stan.errors import InputError
 
 if TYPE_CHECKING:
+    from bnode_stan.fitting.apart import Fits
     from bnode_stan.fitting.result import Fit
 
-_READING, _MODELLING, _FITTING = Reading(), Modelling(), Fitting()
+_READING, _MODELLING, _FITTING, _SPREADING = Reading(), Modelling(), Fitting(), Spreading()
 
 
 def _fitted(
-    data: Path, out: Path, reading: Reading, modelling: Modelling, fitting: Fitting, **more: int
-) -> "Fit":
+    data: Path,
+    out: Path,
+    reading: Reading,
+    modelling: Modelling,
+    spreading: Spreading,
+    options: dict[str, Any],
+) -> "Fit | Fits":
+    from bnode_stan.fitting.apart import fit_apart
     from bnode_stan.fitting.run import fit
 
     check_folder(out, ["fit.nc", "summary.csv", *FORECAST_FILES], [data, modelling.model])
     model, frame = modelling.with_data(data, reading)
-    return fit(model, frame, checkpoints=out / ".checkpoints", **fitting.given(), **more)  # type: ignore[arg-type]
+    options = options | {"checkpoints": out / CHECKPOINTS}
+    if spreading.is_apart(modelling, frame):
+        return fit_apart(model, frame, executor=spreading.scheduler, **options)
+    if spreading.scheduler:
+        raise InputError("--scheduler shares out separate fits, and this is one. Pass --by with --apart.")
+    return fit(model, frame, **options)
 
 
 def forecast(
@@ -38,6 +50,7 @@ def forecast(
     reading: Reading = _READING,
     modelling: Modelling = _MODELLING,
     fitting: Fitting = _FITTING,
+    spreading: Spreading = _SPREADING,
 ) -> int:
     """Fit, then forecast.
 
@@ -58,7 +71,7 @@ def forecast(
     check_folder(out, FORECAST_FILES, [data, covariates])
     future = Reading().table(covariates) if covariates else None
     if data.suffix.lower() != ".nc":
-        fitted = _fitted(data, out, reading, modelling, fitting, horizon=horizon)
+        fitted = _fitted(data, out, reading, modelling, spreading, fitting.given() | {"horizon": horizon})
     elif (reading, modelling, replace(fitting, seed=None, cores=None)) != (_READING, _MODELLING, _FITTING):
         raise InputError(f"{data.name} is already fitted, so options for reading and fitting cannot apply.")
     else:
@@ -81,6 +94,7 @@ def fit(
     reading: Reading = _READING,
     modelling: Modelling = _MODELLING,
     fitting: Fitting = _FITTING,
+    spreading: Spreading = _SPREADING,
 ) -> int:
     """Fit a model, to forecast from later.
 
@@ -93,7 +107,7 @@ def fit(
     """
     from bnode_stan.cli.outputs import verdict
 
-    fitted = _fitted(data, out, reading, modelling, fitting)
+    fitted = _fitted(data, out, reading, modelling, spreading, fitting.given())
     write_fit(fitted, out, source=data)
     return verdict(fitted.diagnostics, out)
 

@@ -4,7 +4,7 @@ import math
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -79,6 +79,8 @@ class Modelling:
     """Replaces the model's own."""
     temperature: float | None = None
     """The likelihood is raised to the power 1 / T."""
+    window: str | None = None
+    """Fit only this last stretch of time, in days for dates; 0 fits all. The built-in model has a default."""
     set: list[str] | None = None
     """NAME=NUMBER changes a constant, or holds a parameter fixed. May be repeated."""
 
@@ -91,7 +93,7 @@ class Modelling:
                 numbers[name] = math.nan
             if not math.isfinite(numbers[name]):
                 raise InputError(f'--set {name} takes a number, such as 0.5, not "{text}".')
-        keys = {"solver": self.solver, "temperature": self.temperature}
+        keys = {"solver": self.solver, "temperature": self.temperature, "window": self.window}
         return model.replace(**{key: x for key, x in keys.items() if x is not None}).fix(numbers)
 
     def with_data(self, path: Path, reading: Reading) -> tuple["Model", "pd.DataFrame"]:
@@ -126,3 +128,16 @@ class Modelling:
         old, new = reading.value[0], columns[0]
         frame = reading.table(path, [old, *model.covariates])
         return model, frame.rename(columns={old: new, below(old): below(new), since(old): since(new)})
+
+
+@Parameter(name="*", group="Several series")
+@dataclass(frozen=True)
+class Spreading:
+    apart: Annotated[bool | None, Parameter(negative="--pooled")] = None
+    """Fit each series by itself, or all with shared parameters. The built-in model is fitted apart."""
+    scheduler: str | None = None
+    """A Dask scheduler's address, for series apart and a backtest's rounds. By default, local processes."""
+
+    def is_apart(self, modelling: Modelling, frame: "pd.DataFrame") -> bool:
+        several = "series" in frame and frame["series"].nunique() > 1
+        return several and (modelling.model is None if self.apart is None else self.apart)

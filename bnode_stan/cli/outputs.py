@@ -10,11 +10,18 @@ from bnode_stan.errors import InputError
 from bnode_stan.files import replacing, write_csv
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from bnode_stan.fitting.apart import Fits, Forecasts
     from bnode_stan.fitting.result import Fit, Forecast
     from bnode_stan.results.diagnostics import Diagnostics
+    from bnode_stan.results.scores import Scores
 
+CHECKPOINTS = ".checkpoints"
 NOT_CONVERGED = 3
 FORECAST_FILES = ("forecast.csv", "forecast.png")
+_SPLITS = {"summary": (), "by_horizon": ("horizon",), "by_series": ("series",)}
+SCORE_FILES = ("scores.csv", "scores.png", *(f"{name}.csv" for name in _SPLITS))
 
 
 def refuse_overwriting(written: Iterable[Path], read: Iterable[Path | None]) -> None:
@@ -32,14 +39,23 @@ def check_folder(out: Path, names: Iterable[str], read: Iterable[Path | None]) -
     refuse_overwriting([out / name for name in names], read)
 
 
-def write_fit(fit: "Fit", out: Path, source: Path) -> None:
+def write_figure(figure: "Figure", path: Path) -> None:
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=120)
+
+
+def write_fit(fit: "Fit | Fits", out: Path, source: Path) -> None:
+    from bnode_stan.fitting.result import Fit
+
     saved = out / "fit.nc"
     if not (saved.exists() and saved.samefile(source)):
         fit.save(saved)
     write_csv(fit.summary().reset_index(), out / "summary.csv")
+    for name, figure in (fit.figures() if isinstance(fit, Fit) else {}).items():
+        write_figure(figure, out / f"{name}.png")
 
 
-def write_forecast(forecast: "Forecast", out: Path) -> int:
+def write_forecast(forecast: "Forecast | Forecasts", out: Path) -> int:
     import matplotlib
     import numpy as np
 
@@ -48,10 +64,18 @@ def write_forecast(forecast: "Forecast", out: Path) -> int:
 
     write_csv(forecast.quantiles(), out / "forecast.csv")
     figure = np.ravel(forecast.plot())[0].figure
-    with replacing(out / "forecast.png") as scratch:
-        figure.savefig(scratch, dpi=120)
+    write_figure(figure, out / "forecast.png")
     pyplot.close(figure)
     return verdict(forecast.diagnostics, out)
+
+
+def write_scores(scores: "Scores", out: Path) -> None:
+    from bnode_stan.plots.scores import plot_scores
+
+    write_csv(scores.tasks, out / "scores.csv")
+    for name, split in _SPLITS.items():
+        write_csv(scores.summary(split), out / f"{name}.csv")
+    write_figure(plot_scores(scores), out / "scores.png")
 
 
 def verdict(diagnostics: "Diagnostics", out: Path) -> int:

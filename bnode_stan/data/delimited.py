@@ -24,7 +24,7 @@ def delimited_grid(
     content: bytes, *, encoding: str | None, separator: str | None, may_be_spaced: bool
 ) -> Grid:
     check_size(rows=max(content.count(b"\n"), content.count(b"\r")))
-    encoding = encoding or _encoding(content)
+    encoding = encoding or encoding_of(content)
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding=encoding)
         separator = {"\\t": "\t", "tab": "\t"}.get(separator or "", separator) or _separator(
@@ -43,12 +43,12 @@ def delimited_grid(
         ) from error
 
 
-def _encoding(content: bytes) -> str:
+def encoding_of(content: bytes) -> str:
     import chardet
 
     found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)["encoding"]
     if found is None:
-        raise InputError("it is not text. Save the data as CSV, TSV, xlsx or Parquet.")
+        raise InputError("it is not text. Save data as CSV, TSV, xlsx or Parquet, and a model as TOML.")
     return found
 
 

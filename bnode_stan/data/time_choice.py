@@ -1,6 +1,5 @@
 """Which of a table's columns tell the time."""
 
-
 import pandas as pd
 
 from bnode_stan.data.cells import is_text

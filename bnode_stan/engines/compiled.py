@@ -75,7 +75,9 @@ class Compiled:
     def _model(self) -> Any:
         import cmdstanpy
 
-        return cmdstanpy.CmdStanModel(exe_file=executable(self.program.code))
+        # Generated quantities are run afterwards, in process. Compiling them would double the wait.
+        sampled = self.program.code.split("\ngenerated quantities {")[0]
+        return cmdstanpy.CmdStanModel(exe_file=executable(sampled))
 
     def _values(self, position: Floats) -> dict[str, Any]:
         return {name: [] for name in self.program.parameter_names()} | self._transforms.constrain(position)

@@ -5,10 +5,14 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.data.spacing import spacing
 from bnode_stan.data.table import read_table
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.model import Model
-from bnode_stan.model.expressions import Name, coefficient, evaluate, names, total
+from bnode_stan.model.draft import located
+from bnode_stan.model.expressions import ZERO, Name, Number, coefficient, evaluate, names, substitute, total
+from bnode_stan.model.parsing import Scope, parse
 from bnode_stan.program.dataset import Dataset, dataset, time_text
 from bnode_stan.program.problem import Problem, Stepping
 from bnode_stan.program.scales import Sketch, measure
@@ -21,12 +25,35 @@ def columns_of(model: Model) -> list[str]:
 
 
 def tidy(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame's times, series and the columns that the model reads."""
-    return read_table(frame, value=columns_of(model))
+    """The frame's times, series and the columns that the model reads, within its window."""
+    frame = read_table(frame, value=columns_of(model))
+    if not model.window:
+        return frame
+    whole = dataset(model.system, frame, model.t0)
+    with located("window", model.window):
+        units = {"dt": Number(whole.clock.spacing.length), "day": Number(whole.clock.day)}
+        length = float(evaluate(parse(model.window, Scope(units)), {}))
+        if length < 0:
+            raise InputError("it must be a length of time, or 0 for all of it.")
+    inside = whole.clock.numbers(frame[TIME]) > whole.points.numbers[-1] - length * (1 - 1e-9)
+    if inside.all() or length == 0:
+        return frame
+    for name in model.covariates:
+        frame[name] = (frame.groupby(SERIES)[name] if SERIES in frame else frame[name]).ffill()
+    recent: pd.DataFrame = frame[inside].reset_index(drop=True)
+    recent.attrs["left_out"] = int((~inside).sum())
+    return recent
 
 
 def settled(model: Model, frame: pd.DataFrame) -> Model:
-    """The model, with a simplex's chain of flows closed into a ring if the data also move back along it."""
+    """The model, with the choices made that wait for the data."""
+    if model.weekdays and not (spacing(frame[TIME]).name == "daily" and frame[TIME].nunique() >= 14):
+        model = model.replace(weekdays=[])
+    return _with_way_back(model, frame)
+
+
+def _with_way_back(model: Model, frame: pd.DataFrame) -> Model:
+    """Close a simplex's chain of flows into a ring, if the data also move back along it."""
     section = model.neural_ode
     if not section or section.constraint != "simplex" or section.flows or section.unobserved:
         return model
@@ -77,9 +104,13 @@ def _check_population(problem: Problem) -> None:
         size = float(sizes.max())
         for column, seen in system.observations.items():
             counts = np.nan_to_num(data.values[column])
-            flow = next(
-                (f for f in system.flows if seen.centre == Name(f.incidence) and f.source in group), None
+            shown = substitute(
+                seen.centre,
+                dict.fromkeys(
+                    (name for name in system.parameters if name.startswith(f"{column}_weekday_")), ZERO
+                ),
             )
+            flow = next((f for f in system.flows if shown == Name(f.incidence) and f.source in group), None)
             if seen.counts and flow:
                 # Each person passes once, and again as often as known rates can bring them back.
                 returns = [
@@ -91,7 +122,7 @@ def _check_population(problem: Problem) -> None:
                 counts = counts.cumsum(axis=1)
                 over = np.argwhere(counts > size * (1 + rate * (data.points.numbers - data.start)))
             else:
-                over = np.argwhere((counts > size) & (seen.counts and seen.centre in list(map(Name, group))))
+                over = np.argwhere((counts > size) & (seen.counts and shown in list(map(Name, group))))
             if len(over):
                 what = "add up to" if flow else "reach"
                 raise InputError(

@@ -49,7 +49,7 @@ def export(model: Model, frame: pd.DataFrame, folder: str | Path, *, horizon: in
     frame = tidy(model, frame)
     problem, starts = prepare(settled(model, frame), frame, 4, np.random.default_rng([seed, 0]), Workers(1))
     program = problem.fit_program(generate=True, horizon=horizon)
-    inits = InProcess(problem.fit_program()).constrain(starts[0])
+    inits = InProcess(problem.fit_program()).constrain(starts[0]) | {"beta": np.empty(0)}
     texts = program.code, json.dumps(_plain(dict(program.data))), json.dumps(_plain(inits))
     for name, text in zip(FILES, texts, strict=True):
         with replacing(Path(folder) / name) as scratch:

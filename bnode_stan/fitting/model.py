@@ -27,11 +27,13 @@ class Model(Description):
 
     @classmethod
     def from_toml(cls, path: str | Path) -> Self:
+        from bnode_stan.data.delimited import encoding_of
+
         path = Path(path)
         try:
             if path.stat().st_size > _LARGEST_FILE:
                 raise InputError(f"a model file may have {_LARGEST_FILE:,} bytes at most.")
-            return cls(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
+            return cls(**tomllib.loads(path.read_text(encoding_of(path.read_bytes()))))
         except OSError as error:
             raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from None
         except UnicodeDecodeError:

@@ -27,24 +27,27 @@ def epidemic(
     """The built-in model of one column of counts: new cases, or people ill now if `prevalence`.
 
     Infection and removal are flows whose rates follow a network and process noise. With a `population`,
-    susceptibles run out and slowly return. Other keys replace the model's own.
+    susceptibles run out and slowly return. It fits the last 60 periods or 26 weeks, whichever is longer;
+    `window=0` fits all. Other keys replace the model's own.
     """
     if population is not None and not 1 <= population < math.inf:
         raise InputError(f"The population is {population:g}. Give the number of people, at least 1.")
-    first = f"(first({value!r}) + 0.5)"
-    ill = first if prevalence else f"{first} * max(4 * day, 0.6 * dt) / dt"
+    period = "max(4 * day, 0.6 * dt)"
+    ill = f"(first({value!r}) + 0.5)" + ("" if prevalence else f" * {period} / dt")
     infection, removal = ("S -> I", "I -> R") if population else ("-> I", "I ->")
-    start = f"lognormal(log({ill}), 1, upper=N)" if population else f"lognormal(log({ill}), 1)"
-    noise = {infection: "lognormal(log(0.15), 0.4)"}
-    if prevalence:
-        noise[removal] = "lognormal(log(0.2), 0.4)"
+    # Growth fades towards zero, unless so many have been ill that running out of people may explain it.
+    depleted = f"min(1, 10 * sum({value!r}) / N)" if population else "0"
+    noise = {infection: "lognormal(log(0.15), 0.5)"} | (
+        {removal: "lognormal(log(0.3), 0.4)"} if prevalence else {}
+    )
     model: dict[str, Any] = {
         "constants": {"seeding": 0.05} | ({"N": population} if population else {}),
         "parameters": {
-            "R0": "lognormal(0.7, 0.6)" if prevalence and population else "lognormal(0, 0.2)",
-            "gamma": f"lognormal(-log(max(4 * day, 0.6 * dt)), {0.5 if prevalence else 0.2})",
-            "I0": start,
-            "phi": "lognormal(log(40), 1.2)",
+            "R0": f"lognormal(0.6 * {depleted}, {0.3 if prevalence else 0.05} + 0.4 * {depleted})",
+            "gamma": f"lognormal(-log({period}), {0.5 if prevalence else 0.2})",
+            "I0": f"lognormal(log({ill}), 1{', upper=N' * bool(population)})",
+            "phi": "lognormal(log(60), 1.2)",
+            "faulty": "beta(1.5, 60)",
         },
         "networks": {
             "rates": {
@@ -53,7 +56,7 @@ def epidemic(
                 "outputs": 1 + prevalence,
             }
         },
-        "scales": {"gains(rates)": 0.3},
+        "scales": {"gains(rates)": 0.3 if prevalence else 0.08},
         "initial": {"S": "N - I0", "I": "I0", "R": 0} if population else {"I": "I0"},
         "flows": {
             infection: "R0 * gamma * exp(rates[0]) * (I + seeding)" + " * S / N" * bool(population),
@@ -61,6 +64,8 @@ def epidemic(
             **({"R -> S": "R / (365 * day)"} if population else {}),
         },
         "process_noise": {"size": noise},
-        "observe": {value: f"neg_binomial({'I' if prevalence else 'incidence(I)'}, phi)"},
+        "observe": {value: f"robust_neg_binomial({'I' if prevalence else 'incidence(I)'}, phi, faulty)"},
+        "window": "max(60 * dt, 182 * day)",
+        "weekdays": [] if prevalence else [value],
     }
     return Model(**(model | keys))

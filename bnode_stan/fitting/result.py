@@ -28,6 +28,9 @@ from bnode_stan.samplers.settings import check, check_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from bnode_stan.plots.forecast import Panel
 
 MAX_HORIZON = 10_000
 WATCHED_TIMES = 10
@@ -49,9 +52,14 @@ class Forecast:
 
     def plot(self, ax: "Axes | Sequence[Axes] | None" = None) -> Any:
         """The data, the fit and 50/80/95% bands. Returns the axes: one, or an array for several panels."""
-        from bnode_stan.plots.forecast import plot_forecast
+        from bnode_stan.plots.forecast import plot_panels
 
-        return plot_forecast(self.fitted, self.draws, self.columns, self.diagnostics.converged, ax)
+        return plot_panels(self.panels(), ax)
+
+    def panels(self, title: str = "") -> "list[Panel]":
+        from bnode_stan.plots.forecast import forecast_panels
+
+        return forecast_panels(self.fitted, self.draws, self.columns, self.diagnostics.converged, title)
 
 
 def check_horizon(horizon: int) -> None:
@@ -146,9 +154,15 @@ class Fit:
             ),
         )
 
-    def save(self, path: str | Path) -> None:
-        """Write one netCDF file. An earlier file stays whole until the new one is."""
-        record = {
+    def figures(self) -> "dict[str, Figure]":
+        """What the sampler has to show of itself, by name: nothing, unless it tempers."""
+        from bnode_stan.fitting.figures import sampler_figures
+
+        return sampler_figures(self)
+
+    def record(self) -> dict[str, Any]:
+        """All that the tree does not hold, as plain values."""
+        return {
             "model": self.model.to_dict(),
             "scales": self.scales,
             "stepping": asdict(self.stepping),
@@ -156,21 +170,37 @@ class Fit:
             "seed": int(self.seed),
             "diagnostics": asdict(self.diagnostics),
         }
-        save_tree(self.tree, "fit", record, Path(path))
+
+    def save(self, path: str | Path) -> None:
+        """Write one netCDF file. An earlier file stays whole until the new one is."""
+        save_tree(self.tree, "fit", self.record(), Path(path))
 
 
-def load(path: str | Path) -> Fit:
-    """Open a saved fit. Its model is parsed and checked like any other, so the file can run nothing."""
+def restored(tree: xr.DataTree, record: dict[str, Any]) -> Fit:
+    verdict: dict[str, Any] = {
+        k: tuple(x) if isinstance(x, list) else x for k, x in record["diagnostics"].items()
+    }
+    _ = tree["posterior"], tree["last"]
+    frame = trees.dataset_frame(tree["constant_data"].to_dataset())
+    model, stepping = Model(**record["model"]), Stepping(**record["stepping"])
+    return Fit(
+        model,
+        frame,
+        record["scales"],
+        stepping,
+        record["sampler"],
+        record["seed"],
+        Diagnostics(**verdict),
+        tree,
+    )
+
+
+def load(path: str | Path) -> Any:
+    """Open a saved `Fit`, or `Fits`. Its model is parsed and checked like any other, so it can run nothing."""
+    from bnode_stan.fitting.apart import restored_apart
+
     tree, record = load_tree(Path(path), "fit")
     try:
-        verdict: dict[str, Any] = {
-            key: tuple(x) if isinstance(x, list) else x for key, x in record["diagnostics"].items()
-        }
-        frame = trees.dataset_frame(tree["constant_data"].to_dataset())
-        stepping = Stepping(**record["stepping"])
-        model, scales = Model(**record["model"]), record["scales"]
-        return Fit(
-            model, frame, scales, stepping, record["sampler"], record["seed"], Diagnostics(**verdict), tree
-        )
+        return restored_apart(tree, record["apart"]) if "apart" in record else restored(tree, record)
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged: part of the fit is missing. Fit again.") from error

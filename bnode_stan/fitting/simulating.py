@@ -25,7 +25,9 @@ def simulate(
     model: Model, times: Sequence[Any] | pd.Index, covariates: pd.DataFrame | None, seed: int
 ) -> pd.DataFrame:
     check_whole("seed", seed, 0)
-    problem, _ = bind_dataset(model, _blank_dataset(model, _times(times), covariates))
+    index = _times(times)
+    model = model if spacing(pd.Series(index)).name == "daily" else model.replace(weekdays=[])
+    problem, _ = bind_dataset(model, _blank_dataset(model, index, covariates))
     if model.solver == "auto":
         problem = problem.stepped(method="rk45", max_steps=2000)
     rng = np.random.default_rng(seed)
@@ -84,7 +86,7 @@ def _times(times: Sequence[Any] | pd.Index) -> pd.Index:
     try:
         index: pd.Index = pd.Index(times)
         if not isinstance(index, pd.DatetimeIndex):
-            numbers = pd.Index(pd.to_numeric(index, errors="coerce"))
+            numbers = pd.Index(pd.to_numeric(index.to_numpy(), errors="coerce"))
             index = (
                 numbers.astype(float) if numbers.notna().any() else pd.to_datetime(index, format="ISO8601")
             )

@@ -9,9 +9,10 @@ from bnode_stan.model.draft import RESERVED, Draft, located
 from bnode_stan.model.expressions import Call, Expression, Name, Number, names, substitute, total
 from bnode_stan.model.families import Observation, observation
 from bnode_stan.model.neural_ode import add_neural_ode
-from bnode_stan.model.parsing import parse, parse_distribution, spelling, suggestion
+from bnode_stan.model.parsing import MAX_DEPTH, parse, parse_distribution, spelling, suggestion
 from bnode_stan.model.process_noise import noise_section, process_noise
 from bnode_stan.model.system import Flow, Network, System
+from bnode_stan.model.weekdays import add_weekdays
 
 MAX_WEIGHTS = 100_000
 MAX_STATES = 200
@@ -34,6 +35,8 @@ def assemble(description: Description) -> System:
     _add_networks_and_derived(draft, description)
     _add_dynamics(draft, description)
     _add_observations(draft, description)
+    for column in description.weekdays:
+        add_weekdays(draft, column)
     section = noise_section(description)
     if section and not draft.flows and not description.neural_ode:
         _log_positive_states(draft)
@@ -98,8 +101,10 @@ def _add_networks_and_derived(draft: Draft, description: Description) -> None:
         raise InputError(f"Derived quantities depend on each other: {' -> '.join(error.args[1])}.") from None
     for name in order:
         draft.values[spelling(name)] = trees[name] = substitute(trees[name], trees)
-        if _terms(trees[name]) > MAX_TERMS:
-            raise InputError(f"Written out, derived.{name} has more than {MAX_TERMS:,} terms. Simplify it.")
+        if _too_large(trees[name]):
+            raise InputError(
+                f"Written out, derived.{name} passes {MAX_TERMS:,} terms or {MAX_DEPTH} levels. Simplify it."
+            )
     draft.reported |= trees
     for index, (name, section) in enumerate(description.networks.items(), first):
         inputs = []
@@ -110,13 +115,16 @@ def _add_networks_and_derived(draft: Draft, description: Description) -> None:
         draft.networks[index] = replace(draft.networks[index], inputs=tuple(inputs))
 
 
-def _terms(tree: Expression) -> int:
-    count, waiting = 0, [tree]
-    while waiting and count <= MAX_TERMS:
+def _too_large(tree: Expression) -> bool:
+    count, waiting = 0, [(tree, 0)]
+    while waiting:
+        node, depth = waiting.pop()
         count += 1
-        if isinstance(node := waiting.pop(), Call):
-            waiting += node.arguments
-    return count
+        if count > MAX_TERMS or depth > MAX_DEPTH:
+            return True
+        if isinstance(node, Call):
+            waiting += [(argument, depth + 1) for argument in node.arguments]
+    return False
 
 
 def _add_dynamics(draft: Draft, description: Description) -> None:
@@ -235,9 +243,10 @@ def _per_series(system: System, description: Description) -> frozenset[str]:
         raise InputError(f"per_series names {min(shared)}, but all series share their process noise's size.")
     later = system.mentioned(*noise, *system.equations.values(), *(flow.rate for flow in system.flows))
     starting = system.mentioned(*system.initial.values()) - later
-    firsts = {f"first({column})" for column in system.observations}
     return frozenset(
         name
         for name, prior in system.parameters.items()
-        if name in description.per_series or name in starting or names(*prior.arguments) & firsts
+        if name in description.per_series
+        or name in starting
+        or names(*prior.arguments) & system.column_scales
     )

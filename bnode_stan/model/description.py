@@ -73,6 +73,8 @@ class Description(_Section):
     flows: dict[str, Term] = {}
     equations: dict[str, Term] = {}
     observe: dict[str, str] = {}
+    window: Term | None = None
+    weekdays: list[str] = []
     process_noise: ProcessNoise = None
     neural_ode: NeuralOdeSection | None = None
     scales: dict[str, float | list[float]] = {}

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from bnode_stan.errors import InputError
 from bnode_stan.model.description import Description, Term
@@ -12,7 +13,7 @@ from bnode_stan.model.expressions import ZERO, Expression, Name, Number, call, n
 from bnode_stan.model.families import Observation
 from bnode_stan.model.parsing import Scope, parse, parse_distribution, spelling, suggestion
 from bnode_stan.model.priors import PRIORS, Prior, prior
-from bnode_stan.model.system import DAY, SPACING, TIME_NAME, Flow, Network, scale
+from bnode_stan.model.system import COLUMN_SCALES, DAY, SPACING, TIME_NAME, Flow, Network, scale
 
 RESERVED = (TIME_NAME, "time", "chain", "draw", "series")
 _INVERSES = {"log": "exp", "logit": "inv_logit"}
@@ -61,13 +62,13 @@ class Draft:
         outputs: dict[str, list[Expression]] = {
             spelling(network.name): list(map(Name, network.output_names)) for network in self.networks
         }
-        return Scope(self.values, outputs, {"first": self._first})
+        return Scope(self.values, outputs, {kind: partial(self._of_column, kind) for kind in COLUMN_SCALES})
 
-    def _first(self, arguments: list[str]) -> Expression:
+    def _of_column(self, kind: str, arguments: list[str]) -> Expression:
         columns = {spelling(column): column for column in self._columns} | {c: c for c in self._columns}
         if len(arguments) != 1 or arguments[0] not in columns:
-            raise InputError(f"first() takes one observed column. {suggestion(''.join(arguments), columns)}")
-        return scale("first", columns[arguments[0]])
+            raise InputError(f"{kind}() takes one observed column. {suggestion(''.join(arguments), columns)}")
+        return scale(kind, columns[arguments[0]])
 
     def refuse(self, tree: Expression, *, roles: tuple[str, ...], reason: str) -> None:
         """Stop if the tree mentions a name whose role holds one of the given words."""

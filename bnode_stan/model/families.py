@@ -12,6 +12,7 @@ FAMILIES = {
     "student_t": ("df", "mean", "sd"),
     "poisson": ("mean",),
     "neg_binomial": ("mean", "phi"),
+    "robust_neg_binomial": ("mean", "phi", "share"),
     "binomial": ("n", "p"),
 }
 
@@ -23,7 +24,7 @@ class Observation:
 
     @property
     def counts(self) -> bool:
-        return self.family in ("poisson", "neg_binomial", "binomial")
+        return self.family in ("poisson", "neg_binomial", "robust_neg_binomial", "binomial")
 
     @property
     def centre(self) -> Expression:

@@ -90,7 +90,7 @@ def _unmarked(name: str) -> str:
 
 def _tree(node: ast.expr, scope: Scope, depth: int) -> Expression:
     if depth > MAX_DEPTH:
-        raise InputError(f"it nests deeper than {MAX_DEPTH} levels. Name its parts under [derived].")
+        raise InputError(f"it nests deeper than {MAX_DEPTH} levels. Group its terms in brackets.")
     match node:
         case ast.Constant(int() | float() as value):
             if abs(value) > 1e300 or math.isnan(value):

@@ -13,6 +13,7 @@ from bnode_stan.model.system import PACE, Flow, Noise
 NOISE_STEP = Name("noise_step()")
 _STATE_NOISE = 0.025  # of a state's spread, in the time that it takes to cross that spread
 _RATE_NOISE = standard_prior("lognormal", Number(math.log(0.15)), Number(0.4))
+_FIXED_RATE_NOISE = 0.1
 _RATE_MEMORY = 4  # noise steps
 
 
@@ -56,7 +57,9 @@ def _rate_sizes(draft: Draft, section: NoiseSection) -> dict[str, Expression]:
         return sizes
     outputs = {name for network in draft.networks for name in network.output_names}
     chosen = [flow for flow in draft.flows if names(flow.rate) & outputs] or draft.flows
-    if section.size is None:
+    if section.size is None and not any(seen.counts for seen in draft.observations.values()):
+        size: Expression = Number(_FIXED_RATE_NOISE)  # beside precise data, an unknown size makes a funnel
+    elif section.size is None:
         size = draft.add_parameter("process_noise", _RATE_NOISE)
     else:
         size = draft.positive("process_noise", section.size)

@@ -13,6 +13,7 @@ TIME_NAME = "t"
 SPACING = Name("spacing()")
 DAY = Name("day()")
 PACE = Name("pace()")
+COLUMN_SCALES = ("first", "sum")
 TOTAL = Name("total()")
 
 
@@ -85,6 +86,11 @@ class System:
     @property
     def states(self) -> list[str]:
         return list(self.initial)
+
+    @property
+    def column_scales(self) -> set[str]:
+        """The scales that each series has for itself."""
+        return {scale(kind, column).text for kind in COLUMN_SCALES for column in self.observations}
 
     @property
     def segmented(self) -> bool:

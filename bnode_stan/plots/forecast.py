@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,36 +19,51 @@ MOST_PANELS = 60
 _PAST_PER_STEP, _LEAST_PAST = 15, 100  # how much history is shown, so that the forecast stays legible
 
 
-def plot_forecast(
-    fitted: xr.DataTree,
-    predictions: xr.Dataset,
-    columns: Sequence[str],
-    converged: bool,
-    ax: Axes | Sequence[Axes] | None = None,
-) -> Any:
-    names = predictions[SERIES].to_numpy().tolist() if SERIES in predictions.dims else [None]
-    panels = [(column, series) for series in names for column in columns]
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    column: str
+    seen: xr.DataArray
+    fitted: xr.DataArray
+    future: xr.DataArray
+    converged: bool
+
+
+def forecast_panels(
+    tree: xr.DataTree, predictions: xr.Dataset, columns: Sequence[str], converged: bool, title: str
+) -> list[Panel]:
+    past = {TIME: slice(-max(_LEAST_PAST, _PAST_PER_STEP * predictions.sizes[TIME]), None)}
+    panels = []
+    for series in predictions[SERIES].to_numpy().tolist() if SERIES in predictions.dims else [None]:
+        chosen = {} if series is None else {SERIES: series}
+        for column in columns:
+            name = tree_name(column)
+            fitted = tree["posterior_predictive"].to_dataset()[name]
+            if fitted.sizes["draw"] == 1:  # one replicate has no bands
+                fitted = tree["posterior"].to_dataset()[f"{name}_mean"]
+            seen, fitted = (
+                x.sel(chosen).isel(past) for x in (tree["observed_data"].to_dataset()[name], fitted)
+            )
+            panels.append(
+                Panel(series or title, column, seen, fitted, predictions[name].sel(chosen), converged)
+            )
+    return panels
+
+
+def plot_panels(panels: list[Panel], ax: Axes | Sequence[Axes] | None = None) -> Any:
     shown = panels[:MOST_PANELS]
     axes = _new_axes(len(shown)) if ax is None else np.ravel(np.array(ax, dtype=object))
     if len(axes) < len(shown):
         raise InputError(f"This forecast has {len(shown)} panels. Pass as many axes, or none.")
-    past = {TIME: slice(-max(_LEAST_PAST, _PAST_PER_STEP * predictions.sizes[TIME]), None)}
-    for panel, (column, series) in zip(axes, shown, strict=False):
-        chosen = {} if series is None else {SERIES: series}
-        seen, replicated = (
-            fitted[group].to_dataset()[tree_name(column)].sel(chosen).isel(past)
-            for group in ("observed_data", "posterior_predictive")
-        )
-        if replicated.sizes["draw"] == 1:
-            replicated = fitted["posterior"].to_dataset()[tree_name(f"{column}_mean")].sel(chosen).isel(past)
-        _panel(panel, seen, replicated, predictions[tree_name(column)].sel(chosen))
-        panel.set_ylabel(column, parse_math=False)
-        panel.set_title(series or "", parse_math=False)
+    for place, panel in zip(axes, shown, strict=False):
+        _panel(place, panel.seen, panel.fitted, panel.future)
+        place.set_ylabel(panel.column, parse_math=False)
+        place.set_title(panel.title, parse_math=False)
+        if not panel.converged:
+            place.set_title("NOT CONVERGED", loc="right", color="#D55E00", fontsize="medium")
     axes[0].legend(frameon=False, fontsize="small", ncols=2, loc="best")
-    remarks = ["NOT CONVERGED: do not rely on these bands"] * (not converged)
-    remarks += [f"The first {len(shown)} of {len(panels)} panels"] * (len(shown) < len(panels))
-    if remarks:
-        axes[0].set_title(". ".join(remarks), loc="left", color="#D55E00", fontsize="medium")
+    if len(shown) < len(panels):
+        axes[0].figure.suptitle(f"The first {len(shown)} of {len(panels)} panels")
     return axes[0] if len(shown) == 1 else axes
 
 

@@ -24,6 +24,11 @@ class Clock:
     origin: pd.Timestamp | None
     spacing: Spacing
 
+    @property
+    def day(self) -> float:
+        """Plain numbers may count days or weeks, so there a day is taken to lie between the two."""
+        return 1.0 if self.origin is not None else self.spacing.length / 3
+
     def numbers(self, times: pd.Index | pd.Series) -> Floats:
         if (self.origin is None) == pd.api.types.is_datetime64_any_dtype(times):
             raise InputError("One table has dates and the other has numbers for time. Use one kind in both.")

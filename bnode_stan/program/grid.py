@@ -91,7 +91,7 @@ class Grid:
         }
         if self.parts.method != "rk4":
             pieces = self._pieces(data["clock"], event, list(held.values()))
-            data |= {"n_pieces": len(pieces), "pieces": pieces}
+            data |= {"n_pieces": len(pieces), "pieces": np.array(pieces, dtype=int)}
         for column, began in self.points.began.items():
             first = _nearest(times, began)
             steps = at - np.arange(max(int((at - first).max()), 1))[:, None, None]

@@ -81,6 +81,9 @@ _FAMILIES = {
     "neg_binomial": _Family(
         "neg_binomial_2_lpmf", "count_mean({0}), {1}", "dispersed_counts_rng({n}, count_mean({0}), {1})"
     ),
+    "robust_neg_binomial": _Family(
+        "robust_counts_lpmf", "count_mean({0}), {1}, {2}", "robust_counts_rng({n}, count_mean({0}), {1}, {2})"
+    ),
     "binomial": _Family(
         "binomial_lpmf", "{trials}, probability({1})", "successes_rng({trials}, probability({1}))"
     ),

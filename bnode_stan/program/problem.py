@@ -21,7 +21,8 @@ from bnode_stan.program.parts import FUTURE, Parts
 from bnode_stan.program.scales import Scales
 from bnode_stan.program.solvers import UNCENTRED, Centring
 
-_CENTRE_FROM = 12  # intervals; on fewer the data do not pin the noise down
+# With fewer intervals, or a smaller usual count in one, the data do not pin the noise down.
+_CENTRE_FROM, _CENTRE_COUNT = 4, 5
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,9 @@ class Problem:
 
     @cached_property
     def centring(self) -> Centring:
-        """Long series pin their noise down. Counts pin the flow that they show; other data pin every flow."""
+        """A long series of counts pins down the flow that it shows. Other data pin down every flow."""
         flows = self.system.noisy_flows
-        if not (flows and self.may_centre and len(self.knots) >= _CENTRE_FROM):
+        if not (flows and self.may_centre):
             return UNCENTRED
         shown = {
             column: names(seen.centre) for column, seen in self.system.observations.items() if seen.counts
@@ -84,7 +85,13 @@ class Problem:
         pairs = [(flow, column) for flow in flows for column in shown if flow.incidence in shown[column]]
         pairs += [(flow, column) for flow in flows for column in shown if flow.target in shown[column]]
         pairs += [(flows[0], column) for column in shown]
-        return Centring((pairs[0][0],), pairs[0][1]) if pairs else Centring(tuple(flows))
+        if not pairs:
+            return Centring(tuple(flows))
+        flow, column = pairs[0]
+        counts = np.nan_to_num(self.data.values[column]).ravel()
+        usual = np.median(counts) * len(self.data.points.numbers) / len(self.knots)
+        pinned = len(self.knots) >= _CENTRE_FROM and usual >= _CENTRE_COUNT
+        return Centring((flow,), column) if pinned else UNCENTRED
 
     def fit_program(self, *, generate: bool = False, horizon: int = 0, jacobians: bool = True) -> StanProgram:
         system, data, of = self.system, self.data, self.parts.symbols.of

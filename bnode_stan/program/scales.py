@@ -12,13 +12,24 @@ from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import Expression, Name, call, evaluate, names
 from bnode_stan.model.parsing import suggestion
 from bnode_stan.model.process_noise import NOISE_STEP
-from bnode_stan.model.system import DAY, PACE, SPACING, TIME_NAME, TOTAL, Network, System, scale
+from bnode_stan.model.system import (
+    COLUMN_SCALES,
+    DAY,
+    PACE,
+    SPACING,
+    TIME_NAME,
+    TOTAL,
+    Network,
+    System,
+    scale,
+)
 from bnode_stan.program.dataset import Dataset
 from bnode_stan.program.whitening import linear_use
 
 Scales = dict[str, float | list[float]]
 _Put = Callable[[Name, Any], None]
 _MOST_INTERVALS = 200
+_MOST_SMOOTH_INTERVALS = 16  # for noise on flows that are measured, not counted
 
 
 @dataclass(frozen=True)
@@ -35,9 +46,13 @@ class Sketch:
         for column, values in self.data.values.items():
             filled = np.where(np.isnan(values), self.data.limits[column] / 2, values)
             if np.isfinite(filled).any():
-                fallback = float(np.nanmean(filled))
-                rows = [_smoothed(self.data.points.numbers, row, fallback) for row in filled]
-                found[column] = np.array(rows)
+                counts = self.system.observations[column].counts
+                table = np.log(filled + 0.5) if counts else filled
+                rows = [
+                    _smoothed(self.data.points.numbers, row, float(np.nanmean(table)), counts)
+                    for row in table
+                ]
+                found[column] = np.exp(rows) if counts else np.array(rows)
         return found
 
     def positive(self, column: str) -> Floats:
@@ -63,14 +78,17 @@ class Sketch:
         return found
 
 
-def _smoothed(times: Floats, values: Floats, fallback: float) -> Floats:
+def _smoothed(times: Floats, values: Floats, fallback: float, counts: bool) -> Floats:
     from scipy.interpolate import make_smoothing_spline
+    from scipy.ndimage import gaussian_filter1d, median_filter
 
     seen = np.isfinite(values)
     if not seen.any():
         return np.full(len(times), fallback)
     x, y = times[seen], values[seen]
-    if len(x) >= 8 and np.ptp(y) > 0:
+    if counts:  # one missed or doubled report must not move the picture
+        y = gaussian_filter1d(median_filter(y, 3, mode="nearest"), 0.7, mode="nearest")
+    elif len(x) >= 8 and np.ptp(y) > 0:
         unit = (x - x[0]) / np.median(np.diff(x))
         # Times that nearly coincide make the spline's system singular.
         even = np.append(True, np.diff(unit) > 1e-2)
@@ -93,19 +111,19 @@ def measure(sketch: Sketch, given: Mapping[str, float | list[float]]) -> Scales:
         chosen = np.asarray(given.get(name.text, measured), dtype=float)
         if chosen.size not in (1, measured.size):
             raise InputError(f'The scale "{name.text}" needs {measured.size} value(s), not {chosen.size}.')
-        if not name.text.startswith(("centre", "first")) and (chosen <= 0).any():
+        if not name.text.startswith(("centre", *COLUMN_SCALES)) and (chosen <= 0).any():
             raise InputError(f'The scale "{name.text}" must be above 0.')
         scales[name.text] = np.resize(chosen, measured.shape).tolist()
 
     put(SPACING, data.clock.spacing.length)
-    # Plain numbers may count days or weeks, so a day is taken to lie between the two.
-    put(DAY, 1.0 if data.clock.origin is not None else data.clock.spacing.length / 3)
+    put(DAY, data.clock.day)
     if system.noise:
         put(NOISE_STEP, system.noise.step or _noise_step(system, data))
     for column, values in data.values.items():
         filled = np.where(np.isnan(values), data.limits[column] / 2, values)
         firsts = [row[np.isfinite(row)][0] if np.isfinite(row).any() else 1.0 for row in filled]
-        put(scale("first", column), firsts if data.n_series > 1 else firsts[0])
+        for kind, found in (("first", np.array(firsts)), ("sum", np.nansum(filled, axis=1))):
+            put(scale(kind, column), found.squeeze())
     if system.networks or system.segmented:
         _state_scales(sketch, scales, put)
     for name, prior in system.parameters.items():
@@ -126,9 +144,11 @@ def measure(sketch: Sketch, given: Mapping[str, float | list[float]]) -> Scales:
 
 def _noise_step(system: System, data: Dataset) -> float:
     step, span = data.clock.spacing.length, data.points.numbers[-1] - data.start
-    multiple = int(np.ceil(span / step / _MOST_INTERVALS - 1e-6)) or 1
-    if system.flows and data.clock.spacing.name == "daily" and span > 42:
-        multiple = 7 * int(np.ceil(multiple / 7))
+    counts = any(seen.counts for seen in system.observations.values())
+    most = _MOST_INTERVALS if counts or system.segmented else _MOST_SMOOTH_INTERVALS
+    multiple = int(np.ceil(span / step / most - 1e-6)) or 1
+    if counts and system.flows and data.clock.spacing.name == "daily":
+        multiple = int(np.clip(span // 12, 1, 7 * np.ceil(multiple / 7)))  # whole weeks, once there are 12
     return step * multiple
 
 

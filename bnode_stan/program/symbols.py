@@ -26,8 +26,7 @@ class Symbols:
             for index, name in enumerate(network.output_names, 1)
         }
         self._incidences = {flow.incidence: flow.name for flow in system.flows}
-        firsts = {f"first({column})" for column in system.observations}
-        self.per_series = system.per_series | firsts if several_series else frozenset()
+        self.per_series = system.per_series | system.column_scales if several_series else frozenset()
         # Stems are given out in a fixed order, so that every program of a system agrees on them.
         for name in (
             *system.parameters,

@@ -1,0 +1,62 @@
+"""`bnode backtest`."""
+
+import sys
+from pathlib import Path
+
+from bnode_stan.cli.fitting_options import Fitting
+from bnode_stan.cli.options import Modelling, Reading, Spreading
+from bnode_stan.cli.outputs import CHECKPOINTS, NOT_CONVERGED, SCORE_FILES, check_folder, write_scores
+from bnode_stan.files import csv_text, write_csv
+
+_READING, _MODELLING, _FITTING, _SPREADING = Reading(), Modelling(), Fitting(), Spreading()
+
+
+def backtest(
+    data: Path,
+    /,
+    *,
+    out: Path,
+    horizon: int = 4,
+    origins: int = 10,
+    at: str | None = None,
+    reading: Reading = _READING,
+    modelling: Modelling = _MODELLING,
+    fitting: Fitting = _FITTING,
+    spreading: Spreading = _SPREADING,
+) -> int:
+    """Forecast from past origins with only the data up to each, and score against a flat baseline.
+
+    Parameters
+    ----------
+    data
+        A table.
+    out
+        The folder for the forecasts and their scores. A stopped backtest resumes from it.
+    horizon
+        How many steps each round forecasts.
+    origins
+        How many origins to spread evenly over the data.
+    at
+        The origins themselves, joined by commas: the last time that each round sees.
+    """
+    from bnode_stan.fitting import backtesting
+
+    check_folder(out, ["forecasts.csv", "baseline.csv", *SCORE_FILES], [data, modelling.model])
+    model, frame = modelling.with_data(data, reading)
+    result = backtesting.backtest(
+        model,
+        frame,
+        horizon,
+        origins=[time.strip() for time in at.split(",")] if at else origins,
+        apart=spreading.is_apart(modelling, frame),
+        executor=spreading.scheduler,
+        checkpoints=out / CHECKPOINTS,
+        **fitting.given(),
+    )
+    write_csv(result.forecasts, out / "forecasts.csv")
+    write_csv(result.baseline, out / "baseline.csv")
+    write_scores(result.scores, out)
+    for note in result.scores.notes:
+        print(note, file=sys.stderr)
+    print(csv_text(result.scores.summary().round(5)), end="")
+    return NOT_CONVERGED if len(result.unconverged) else 0

@@ -1,0 +1,192 @@
+"""Many series, each with a fit of its own."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.data.table import read_table
+from bnode_stan.errors import InputError
+from bnode_stan.fitting import trees
+from bnode_stan.fitting.binding import bind, columns_of, settled, tidy
+from bnode_stan.fitting.executors import run_all
+from bnode_stan.fitting.model import Model
+from bnode_stan.fitting.result import Fit, Forecast, restored
+from bnode_stan.fitting.run import fit
+from bnode_stan.results.diagnostics import Diagnostics
+from bnode_stan.results.levels import LEVELS
+from bnode_stan.results.storage import save_tree
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_JOINED = ("posterior", "posterior_predictive", "log_likelihood", "observed_data", "sample_stats", "last")
+
+
+def split_series(frame: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    if SERIES not in frame:
+        raise InputError(
+            "The data hold one series, so there is nothing to fit apart. Name a column with --by."
+        )
+    return {str(name): rows.drop(columns=SERIES) for name, rows in frame.groupby(SERIES, sort=False)}
+
+
+def fit_apart(
+    model: Model,
+    frame: pd.DataFrame,
+    *,
+    executor: Executor | str | None = None,
+    cores: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> "Fits":
+    """Fit each series by itself, on local processes, an executor, or a Dask scheduler's address.
+
+    The options are those of `fit`.
+    """
+    frames = split_series(read_table(frame, value=columns_of(model)))
+    for name, rows in frames.items():
+        try:
+            bind(settled(model, tidy(model, rows)), tidy(model, rows))
+        except InputError as error:
+            raise InputError(f'In the series "{name}": {error}') from None
+    folder = options.pop("checkpoints", None)
+    tasks = [
+        (model, rows, options | {"checkpoints": folder and Path(folder) / str(index)})
+        for index, rows in enumerate(frames.values())
+    ]
+    done = dict(run_all(_fit_one, tasks, executor, cores, progress))
+    fewest = min(one.diagnostics.draws for one in done.values())
+    return Fits({name: _thinned(done[index], fewest) for index, name in enumerate(frames)})
+
+
+def _fit_one(model: Model, frame: pd.DataFrame, options: dict[str, Any]) -> Fit:
+    return fit(model, frame, cores=1, progress=False, **options)
+
+
+def _thinned(one: Fit, draws: int) -> Fit:
+    """All series need the same number of draws to share their arrays."""
+    kept = np.linspace(0, one.diagnostics.draws - 1, draws).round().astype(int)
+    groups = {}
+    for name in (*_JOINED, "constant_data"):
+        group = one.tree[name].to_dataset()
+        groups[name] = (
+            group.isel(draw=kept).assign_coords(draw=np.arange(draws)) if "draw" in group.dims else group
+        )
+    tree = xr.DataTree.from_dict(groups)
+    tree.attrs = one.tree.attrs
+    return replace(one, tree=tree)
+
+
+def _worst(verdicts: dict[str, Diagnostics]) -> Diagnostics:
+    name, worst = max(verdicts.items(), key=lambda item: np.nan_to_num(item[1].r_hat))
+    slow, slowest = min(verdicts.items(), key=lambda item: np.nan_to_num(item[1].ess))
+    return replace(
+        worst,
+        r_hat_of=worst.r_hat_of and f"{worst.r_hat_of} in {name}",
+        ess=slowest.ess,
+        ess_of=slowest.ess_of and f"{slowest.ess_of} in {slow}",
+        evaluations=sum(verdict.evaluations for verdict in verdicts.values()),
+        failures=sum(verdict.failures for verdict in verdicts.values()),
+        problems=tuple(f"{name}: {text}" for name, verdict in verdicts.items() for text in verdict.problems),
+        notes=tuple(dict.fromkeys(text for verdict in verdicts.values() for text in verdict.notes)),
+    )
+
+
+def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """The tables under one another, sorted by time, with their series named."""
+    for name, table in tables.items():
+        table.insert(1, SERIES, name)
+    return pd.concat(tables.values()).sort_values(TIME, kind="stable", ignore_index=True)
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """A `Forecast` for each series."""
+
+    series: dict[str, Forecast]
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return _worst({name: one.diagnostics for name, one in self.series.items()})
+
+    def quantiles(self, levels: Sequence[float] = LEVELS) -> pd.DataFrame:
+        return _stacked({name: one.quantiles(levels) for name, one in self.series.items()})
+
+    def plot(self, ax: "Sequence[Axes] | None" = None) -> Any:
+        from bnode_stan.plots.forecast import plot_panels
+
+        return plot_panels([panel for name, one in self.series.items() for panel in one.panels(name)], ax)
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """A `Fit` for each series. It is used, saved and loaded like one."""
+
+    series: dict[str, Fit]
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return _worst({name: one.diagnostics for name, one in self.series.items()})
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return _stacked({name: one.frame.copy() for name, one in self.series.items()})
+
+    @property
+    def tree(self) -> xr.DataTree:
+        """Every variable has a last dimension for the series, and is NaN where a series has no such value."""
+        fits, names = list(self.series.values()), xr.DataArray(list(self.series), dims=SERIES)
+        groups = {"constant_data": trees.frame_dataset(self.frame)}
+        for name in (*_JOINED, *["predictions"] * all("predictions" in one.tree.children for one in fits)):
+            parts = [one.tree[name].to_dataset() for one in fits]
+            groups[name] = xr.concat(parts, names, data_vars="all", join="outer").transpose(..., SERIES)
+        tree = xr.DataTree.from_dict(groups)
+        tree.attrs = fits[0].tree.attrs | {"converged": int(self.diagnostics.converged)}
+        return tree
+
+    def summary(self) -> pd.DataFrame:
+        return pd.concat({name: one.summary() for name, one in self.series.items()}, names=[SERIES])
+
+    def forecast(
+        self, horizon: int, covariates: pd.DataFrame | None = None, seed: int | None = None
+    ) -> Forecasts:
+        """Each series goes on from its own last observation."""
+        own = split_series(covariates) if covariates is not None and SERIES in covariates else None
+        return Forecasts(
+            {
+                name: one.forecast(horizon, covariates if own is None else own.get(name), seed)
+                for name, one in self.series.items()
+            }
+        )
+
+    def save(self, path: str | Path) -> None:
+        record = {"apart": {name: one.record() for name, one in self.series.items()}}
+        save_tree(self.tree, "fit", record, Path(path))
+
+
+def restored_apart(tree: xr.DataTree, records: dict[str, Any]) -> Fits:
+    frames = split_series(trees.dataset_frame(tree["constant_data"].to_dataset()))
+    fits = {}
+    for name, record in records.items():
+        groups = {"constant_data": trees.frame_dataset(frames[name])}
+        for group in set(tree.children) - set(groups):
+            own = tree[group].to_dataset().sel({SERIES: name}, drop=True)
+            groups[group] = own.drop_vars([key for key in own.data_vars if own[key].isnull().all()])
+        for group, clock in [
+            *((group, "posterior") for group in _JOINED[:4]),
+            ("predictions", "predictions"),
+        ]:
+            if group in groups:
+                timed = [key for key in groups[clock].data_vars if TIME in groups[clock][key].dims]
+                groups[group] = groups[group].sel({TIME: groups[clock][timed].dropna(TIME, how="all")[TIME]})
+        own_tree = xr.DataTree.from_dict(groups)
+        own_tree.attrs = tree.attrs
+        fits[name] = restored(own_tree, record)
+    return Fits(fits)

@@ -1,0 +1,175 @@
+"""Rolling-origin backtests of any model, against a flat baseline."""
+
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.data.spacing import spacing
+from bnode_stan.data.table import read_table
+from bnode_stan.data.wording import counted
+from bnode_stan.errors import InputError
+from bnode_stan.files import replacing
+from bnode_stan.fitting.apart import split_series
+from bnode_stan.fitting.binding import columns_of
+from bnode_stan.fitting.executors import run_all
+from bnode_stan.fitting.model import Model
+from bnode_stan.fitting.result import check_horizon
+from bnode_stan.fitting.run import fit
+from bnode_stan.results.scores import Scores, score
+from bnode_stan.samplers.settings import check_whole
+
+_LEAST_HISTORY = 5  # times, before the first origin that is chosen for the user
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """`forecasts` and `baseline` have origin, horizon, time, [series,] variable, quantile and value.
+
+    `forecasts` also says whether each round converged. Those that did not are scored all the same.
+    """
+
+    forecasts: pd.DataFrame
+    baseline: pd.DataFrame
+    scores: Scores
+
+    @property
+    def unconverged(self) -> pd.DataFrame:
+        keys = [key for key in ("origin", SERIES) if key in self.forecasts]
+        return self.forecasts.loc[~self.forecasts["converged"], keys].drop_duplicates()
+
+
+def backtest(
+    model: Model,
+    frame: pd.DataFrame,
+    horizon: int = 4,
+    *,
+    origins: int | Sequence[Any] = 10,
+    apart: bool = False,
+    executor: Executor | str | None = None,
+    cores: int | None = None,
+    checkpoints: str | Path | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Backtest:
+    """Fit to the rows up to each origin, forecast, and score against the rows after it.
+
+    Parameters
+    ----------
+    origins
+        The last time that each fit sees, or how many such times to spread evenly over the data.
+    apart
+        Fit each series by itself, not all together.
+    executor
+        Any executor, or a Dask scheduler's address. By default, local processes.
+    checkpoints
+        A folder that keeps each finished round, so that a stopped backtest resumes.
+    options
+        Those of `fit`.
+    """
+    check_horizon(horizon)
+    columns, frame = list(model.system.observations), read_table(frame, value=columns_of(model))
+    rounds = []
+    for name, rows in (split_series(frame) if apart else {None: frame}).items():
+        for origin in _origins(rows.dropna(subset=columns, how="all")[TIME], origins, horizon):
+            past = rows[rows[TIME] <= origin].reset_index(drop=True)
+            past.attrs = {}
+            rounds.append((model, past, name, origin, horizon, options))
+    if not rounds:
+        raise InputError(
+            f"No origin has data before it and after it. A backtest needs over {_LEAST_HISTORY} times."
+        )
+    paths = [checkpoints and Path(checkpoints) / f"round-{_digest(*task)}.parquet" for task in rounds]
+    done = {index: pd.read_parquet(path) for index, path in enumerate(paths) if path and path.exists()}
+    waiting = [index for index in range(len(rounds)) if index not in done]
+    for place, table in run_all(_round, [rounds[index] for index in waiting], executor, cores, progress):
+        done[waiting[place]] = table
+        if path := paths[waiting[place]]:
+            with replacing(path) as scratch:
+                table.to_parquet(scratch)
+    forecasts = pd.concat([done[index] for index in range(len(rounds))], ignore_index=True)
+    baseline = pd.concat(
+        [_flat(done[index], past) for index, (_, past, *_) in enumerate(rounds)], ignore_index=True
+    )
+    forecasts, baseline = _snapped(forecasts, frame[TIME]), _snapped(baseline, frame[TIME])
+    scored = score(forecasts.assign(model="forecast"), frame, baseline=baseline.assign(model="baseline"))
+    result = Backtest(forecasts, baseline, scored)
+    if len(result.unconverged):
+        note = f"NOT CONVERGED: {counted(len(result.unconverged), 'round')}, marked in the column converged."
+        return Backtest(forecasts, baseline, Scores(scored.tasks, (*scored.notes, note)))
+    return result
+
+
+def _origins(times: pd.Series, wanted: int | Sequence[Any], horizon: int) -> list[Any]:
+    seen = pd.Index(times).unique().sort_values()
+    if isinstance(wanted, int):
+        check_whole("origins", wanted, 1)
+        usable = seen[_LEAST_HISTORY - 1 : -horizon] if len(seen) >= _LEAST_HISTORY + horizon else seen[:0]
+        places = np.unique(np.linspace(len(usable) - 1, 0, min(wanted, len(usable))).round().astype(int))
+        return list(usable[places])
+    try:
+        given = (
+            pd.to_datetime(list(wanted), format="ISO8601")
+            if seen.dtype.kind == "M"
+            else pd.Index(np.asarray(wanted, dtype=float))
+        )
+    except (ValueError, TypeError):
+        raise InputError("The origins must be times like the data's: ISO dates, or numbers.") from None
+    # An origin between two times sees what the earlier one does.
+    places = np.unique(seen.searchsorted(given, side="right") - 1)
+    return list(seen[places[(places >= 1) & (places < len(seen) - 1)]])
+
+
+def _digest(model: Model, past: pd.DataFrame, *rest: Any) -> str:
+    text = repr((version("bnode_stan"), model.to_dict(), past.to_csv(), rest))
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def _round(
+    model: Model, past: pd.DataFrame, series: str | None, origin: Any, horizon: int, options: dict[str, Any]
+) -> pd.DataFrame:
+    try:
+        forecast = fit(model, past, horizon=horizon, cores=1, progress=False, **options).forecast(horizon)
+    except InputError as error:
+        where = "" if series is None else f' of "{series}"'
+        raise InputError(f"At the origin {origin}{where}: {error}") from None
+    table = forecast.quantiles()
+    if series is not None:
+        table.insert(1, SERIES, series)
+    table.insert(0, "horizon", table[TIME].rank(method="dense").astype(int))
+    table.insert(0, "origin", origin)
+    return table.assign(converged=forecast.diagnostics.converged)
+
+
+def _flat(forecast: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:
+    """A random walk from the last value, with steps like the past ones; in log(1 + x) if none is negative."""
+    tables = []
+    for _, rows in forecast.drop(columns="converged").groupby(
+        [key for key in (SERIES, "variable") if key in forecast]
+    ):
+        own = past[past[SERIES] == rows[SERIES].iloc[0]] if SERIES in past else past
+        values = own[rows["variable"].iloc[0]].dropna().to_numpy()
+        if len(values) < 2:
+            continue
+        logged = values.min() >= 0
+        walk = np.log1p(values) if logged else values
+        ahead = walk[-1] + np.sqrt(np.mean(np.diff(walk) ** 2) * rows["horizon"]) * ndtri(rows["quantile"])
+        tables.append(rows.assign(value=np.expm1(ahead.clip(lower=0)) if logged else ahead))
+    return pd.concat(tables) if tables else forecast[:0].drop(columns="converged")
+
+
+def _snapped(table: pd.DataFrame, times: pd.Series) -> pd.DataFrame:
+    """Forecast times moved onto the data's, where they differ only by rounding."""
+    if times.dtype.kind == "M":
+        return table
+    seen = pd.Index(times).unique()
+    places = seen.get_indexer(pd.Index(table[TIME]), method="nearest", tolerance=0.05 * spacing(times).length)
+    return table.assign(**{TIME: np.where(places >= 0, seen[places], table[TIME])})

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from models import assert_same_posterior
+
+from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.seam import StanProgram
+from bnode_stan.samplers.nuts import Nuts, NutsChains
+from bnode_stan.samplers.run import Run
+from bnode_stan.samplers.stan_targets import StanTarget
+
+
+def run(program, starts, settings=None, **keys):
+    chains = NutsChains(InProcess(program), StanTarget(program), settings or Nuts(), 1, starts)
+    return Run(chains, seed=1, **keys)
+
+
+def gaussian(covariance):
+    code = """data { int n; matrix[n, n] precision; } parameters { vector[n] x; }
+    model { target += -0.5 * dot_product(x, precision * x); }"""
+    return StanProgram(code, {"n": len(covariance), "precision": np.linalg.inv(covariance)})
+
+
+def test_curvature_makes_a_narrow_gaussian_as_easy_as_a_round_one():
+    sds = np.logspace(-4, 4, 30)
+    draws = run(
+        gaussian(0.99 ** np.abs(np.subtract.outer(*[np.arange(30)] * 2)) * np.outer(sds, sds)),
+        np.zeros((4, 30)),
+    ).draws(250)
+    assert draws.statistics["n_steps"].mean() < 16
+    for index in (0, 15, 29):
+        assert_same_posterior(draws.positions[..., index], 0, sds[index])
+
+
+def test_a_resumed_run_gives_the_draws_of_an_unbroken_one(tmp_path):
+    program, starts = gaussian(np.eye(2)), np.ones((2, 2))
+    run(program, starts, checkpoint=tmp_path / "run.npz").draws(30)
+    resumed = run(program, starts, checkpoint=tmp_path / "run.npz").draws(120)
+    np.testing.assert_array_equal(resumed.positions, run(program, starts).draws(120).positions)
+
+
+@pytest.mark.parametrize("warmup", [0, 1, 59, 400])
+def test_any_length_of_warm_up_works(warmup):
+    assert_same_posterior(
+        run(gaussian(np.eye(1) * 9), np.ones((2, 1)), warmup=warmup).draws(500).positions[..., 0], 0, 3
+    )
+
+
+def test_divergences_are_a_problem():
+    wall = StanProgram('parameters { real x; } model { x ~ std_normal(); if (x < 0) reject("wall"); }', {})
+    assert "diverged" in run(wall, np.ones((2, 1))).draws(200).problems[0]
