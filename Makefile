@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo lint test test-all
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -15,7 +15,11 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 test: lint
 	$(BIN)/bnode install-cmdstan
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(CHOSEN)
+
+test-all:
+	$(MAKE) test CHOSEN='-m ""'

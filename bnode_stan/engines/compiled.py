@@ -28,19 +28,21 @@ def require_cmdstan() -> Path:
 
 
 def executable(code: str) -> Path:
-    """The compiled program, cached by its text and by which CmdStan built it."""
+    """The compiled program, cached by its text, the flags in the environment, and which CmdStan built it."""
     import cmdstanpy
 
     cmdstan = require_cmdstan()
     cmdstanpy.set_cmdstan_path(str(cmdstan))
     logging.getLogger("cmdstanpy").addFilter(_errors_only)
-    key = hashlib.sha256(repr((code, str(cmdstan), cmdstanpy.cmdstan_version())).encode()).hexdigest()[:20]
+    flags = [os.environ.get(name) for name in ("O", "CXXFLAGS", "STANCFLAGS")]
+    key = hashlib.sha256(repr((code, flags, str(cmdstan), cmdstanpy.cmdstan_version())).encode()).hexdigest()[
+        :20
+    ]
     folder = cache_folder() / "models" / key
     folder.mkdir(parents=True, exist_ok=True)
     built = folder / ("model.exe" if os.name == "nt" else "model")
     if not (folder / "built").exists():
-        # One lock for all programs, since every build also writes CmdStan's shared objects.
-        with FileLock(folder.parent / "build.lock"), _environment(build_environment(cmdstan)):
+        with FileLock(folder / "lock"), _environment(build_environment(cmdstan)):
             if not (folder / "built").exists():
                 (folder / "model.stan").write_text(code, encoding="utf-8")
                 cmdstanpy.compile_stan_file(folder / "model.stan", force=True)
@@ -75,7 +77,7 @@ class Compiled:
     def _model(self) -> Any:
         import cmdstanpy
 
-        # Generated quantities are run afterwards, in process. Compiling them would double the wait.
+        # Generated quantities are run afterwards, in process. Compiling them would only add to the wait.
         sampled = self.program.code.split("\ngenerated quantities {")[0]
         return cmdstanpy.CmdStanModel(exe_file=executable(sampled))
 

@@ -13,7 +13,7 @@ from bnode_stan.fitting.model import Model
 from bnode_stan.model.draft import located
 from bnode_stan.model.expressions import ZERO, Name, Number, coefficient, evaluate, names, substitute, total
 from bnode_stan.model.parsing import Scope, parse
-from bnode_stan.program.dataset import Dataset, dataset, time_text
+from bnode_stan.program.dataset import Dataset, clock_and_rows, dataset, time_text
 from bnode_stan.program.problem import Problem, Stepping
 from bnode_stan.program.scales import Sketch, measure
 
@@ -29,13 +29,13 @@ def tidy(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
     frame = read_table(frame, value=columns_of(model))
     if not model.window:
         return frame
-    whole = dataset(model.system, frame, model.t0)
+    clock, seen = clock_and_rows(model.system, frame)
     with located("window", model.window):
-        units = {"dt": Number(whole.clock.spacing.length), "day": Number(whole.clock.day)}
+        units = {"dt": Number(clock.spacing.length), "day": Number(clock.day)}
         length = float(evaluate(parse(model.window, Scope(units)), {}))
         if length < 0:
             raise InputError("it must be a length of time, or 0 for all of it.")
-    inside = whole.clock.numbers(frame[TIME]) > whole.points.numbers[-1] - length * (1 - 1e-9)
+    inside = clock.numbers(frame[TIME]) > clock.numbers(seen[TIME]).max() - length * (1 - 1e-9)
     if inside.all() or length == 0:
         return frame
     for name in model.covariates:

@@ -33,7 +33,8 @@ class Model(Description):
         try:
             if path.stat().st_size > _LARGEST_FILE:
                 raise InputError(f"a model file may have {_LARGEST_FILE:,} bytes at most.")
-            return cls(**tomllib.loads(path.read_text(encoding_of(path.read_bytes()))))
+            text = path.read_text(encoding_of(path.read_bytes()))
+            return cls(**tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " ")))  # as pasted from a page
         except OSError as error:
             raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from None
         except UnicodeDecodeError:

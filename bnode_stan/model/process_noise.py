@@ -1,7 +1,6 @@
 """A model's `process_noise` key, in all its spellings, as sizes on flows or states."""
 
 import math
-import re
 
 from bnode_stan.errors import InputError
 from bnode_stan.model.description import Description, NoiseSection
@@ -48,10 +47,11 @@ def _rate_sizes(draft: Draft, section: NoiseSection) -> dict[str, Expression]:
     if isinstance(section.size, dict):
         sizes = {}
         for text, term in section.size.items():
-            flow = Flow(*draft.flow_ends(text), ZERO).name
+            source, target = draft.flow_ends(text)
+            flow = Flow(source, target, ZERO).name
             if flow not in [known.name for known in draft.flows]:
                 raise InputError(f'the model has no flow "{flow}".')
-            sizes[flow] = draft.positive("process_noise_" + re.sub(r"\W+", "_", flow).strip("_"), term)
+            sizes[flow] = draft.positive(f"process_noise_{source or 'into'}_{target or 'out'}", term)
         if not sizes:
             raise InputError("name at least one flow.")
         return sizes

@@ -15,6 +15,7 @@ from bnode_stan.model.system import System
 
 MAX_COUNT = 2_000_000_000  # Stan's integers have 32 bits
 MAX_CENSORED_COUNT = 1_000
+MAX_VALUES = 250_000  # in one draw's paths, so that a thousand draws take 2 GB
 
 
 @dataclass(frozen=True)
@@ -91,13 +92,19 @@ class Dataset:
 
 
 def regular_points(system: System, clock: Clock, times: pd.Index, n_series: int) -> Points:
+    size = len(times) * n_series * (len(system.reported) + 3 * len(system.observations))
+    if size > MAX_VALUES:
+        raise InputError(
+            f"{len(times):,} times of {n_series:,} series would put {size:,} values in every draw; the limit is "
+            f"{MAX_VALUES:,}. Fit the series with --apart, or take fewer times with --window or --horizon."
+        )
     began = np.tile(clock.numbers(clock.spacing.shift(times, -1)), (n_series, 1))
     counted = [column for column in system.observations if system.counts_incidence(column)]
     return Points(times, clock.numbers(times), {column: began.copy() for column in counted})
 
 
-def dataset(system: System, frame: pd.DataFrame, t0: float | None) -> Dataset:
-    series = [str(name) for name in frame[SERIES].unique()] if SERIES in frame else []
+def clock_and_rows(system: System, frame: pd.DataFrame) -> tuple[Clock, pd.DataFrame]:
+    """The frame's clock, and its rows that hold an observation."""
     reports = [name for column in system.observations for name in (column, below(column)) if name in frame]
     seen = frame[frame[reports].notna().any(axis=1)]
     for column in system.observations:
@@ -106,7 +113,12 @@ def dataset(system: System, frame: pd.DataFrame, t0: float | None) -> Dataset:
     # Rows that hold only covariates say nothing of the reporting period; blank rows do.
     step = spacing((seen if system.covariates else frame)[TIME])
     dated = pd.api.types.is_datetime64_any_dtype(frame[TIME])
-    clock = Clock(frame[TIME].min() if dated else None, step)
+    return Clock(frame[TIME].min() if dated else None, step), seen
+
+
+def dataset(system: System, frame: pd.DataFrame, t0: float | None) -> Dataset:
+    series = [str(name) for name in frame[SERIES].unique()] if SERIES in frame else []
+    clock, seen = clock_and_rows(system, frame)
     times = pd.Index(seen[TIME]).unique().sort_values()
     points = regular_points(system, clock, times, len(series) or 1)
     cell = (

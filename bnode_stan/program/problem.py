@@ -97,7 +97,9 @@ class Problem:
         system, data, of = self.system, self.data, self.parts.symbols.of
         if system.noise and data.points.numbers[-1] <= data.start:
             raise InputError("Process noise needs data at two times or more. Add data, or turn it off.")
-        values = self._shared() | self._grid(self.parts, data.start, data.points, self.knots, fitting=True)
+        values = self._shared(self.parts) | self._grid(
+            self.parts, data.start, data.points, self.knots, fitting=True
+        )
         values |= self._future(self.parts, data.points.numbers[-1], data.future(system, horizon or 1))
         for column, seen in system.observations.items():
             groups = (("nseen", "seen", "y", data.values), ("nbelow", "below", "limit", data.limits))
@@ -127,7 +129,7 @@ class Problem:
     def forecast_program(self, points: Points, *, from_start: bool = False) -> StanProgram:
         parts = replace(self.parts, centring=UNCENTRED)
         start = self.data.start if from_start else self.data.points.numbers[-1]
-        values = self._shared() | self._future(parts, start, points) | {"from_start": int(from_start)}
+        values = self._shared(parts) | self._future(parts, start, points) | {"from_start": int(from_start)}
         return _program(forecast_text(parts), values)
 
     def shape_of(self, parameter: str) -> tuple[int, ...]:
@@ -149,9 +151,9 @@ class Problem:
         grid = Grid(parts, start, points, data.covariates, data.n_series, knots, self.stepping.step, segments)
         return grid.data(self.known, "" if fitting else FUTURE)
 
-    def _shared(self) -> dict[str, Any]:
-        system, data, symbols = self.system, self.data, self.parts.symbols
-        values: dict[str, Any] = {symbols.value(name): self.known[name] for name in self.parts.known}
+    def _shared(self, parts: Parts) -> dict[str, Any]:
+        system, data, symbols = self.system, self.data, parts.symbols
+        values: dict[str, Any] = {symbols.value(name): self.known[name] for name in parts.known}
         for network in system.networks:
             for kind in SCALE_KINDS:
                 values[symbols.of(kind, network.name)] = self.scales[scale(kind, network.name).text]

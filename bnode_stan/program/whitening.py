@@ -12,6 +12,8 @@ from bnode_stan.program.layout import braced
 from bnode_stan.program.networks import hidden_scale, last_hidden_layer, network_values, scaled_layers
 from bnode_stan.program.symbols import Dialect, Symbols
 
+_MOST_FEATURES = 257  # the factorisation grows with their cube
+
 
 @dataclass(frozen=True)
 class LinearUse:
@@ -35,7 +37,12 @@ def whitened_network(system: System) -> Network | None:
     """The first network whose every output is a linear term of an equation on segments."""
     for network in system.networks if system.segmented else ():
         linear = all(linear_use(system, network, output) for output in network.output_names)
-        if linear and network.layers.hidden and network not in system.networks_in(*system.initial.values()):
+        if (
+            linear
+            and network.shapes[-1][1] <= _MOST_FEATURES
+            and network.layers.hidden
+            and network not in system.networks_in(*system.initial.values())
+        ):
             return network
     return None
 

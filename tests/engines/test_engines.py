@@ -27,15 +27,22 @@ from bnode_stan.engines.in_process import InProcess
 from bnode_stan.engines.seam import Block, StanProgram
 
 # Each pair takes half a minute to compile, so only `make test-all` takes them all.
-USUAL = {("positive", "rk4"), ("simplex", "bdf"), ("incidence", "rk4"), ("logit", "rk45")}
+USUAL = {("positive", "rk4"), ("simplex", "bdf"), ("incidence", "rk4"), ("zero_sum", "rk45")}
 PAIRS = [
     pytest.param(*pair, marks=[] if pair in USUAL else pytest.mark.long)
     for pair in itertools.product(presets(), ["rk4", "rk45", "bdf"])
 ]
 
 
+@pytest.fixture(autouse=True)
+def quick_builds(monkeypatch):
+    """CmdStan's level of optimisation, whose default of 3 takes twice as long."""
+    monkeypatch.setenv("O", "1")
+
+
 @pytest.mark.parametrize(("preset", "solver"), PAIRS)
-def test_the_engines_agree_on_density_and_gradient(preset, solver):
+def test_the_engines_agree_on_density_and_gradient(preset, solver, monkeypatch):
+    monkeypatch.setenv("O", "0")
     problem, position = bound(*presets()[preset], method=solver, tolerance=1e-10)
     value, gradient = density(problem, position)
     other_value, other_gradient = Compiled(problem.fit_program()).log_density_gradient(position)
