@@ -35,14 +35,15 @@ class Variant:
     fit: str
     training: dict[str, Any] = field(default_factory=dict)
     history: bool = True
-    backfill: bool = True
+    forecasting: dict[str, bool] = field(default_factory=dict)
 
 
 FULL = Variant(MODEL, "full")
 MODE = Variant("Posterior mode", "mode", {"sampler": "map"})
 ABLATIONS = [
     Variant("No network", "linear", {"hidden": 0}),
-    Variant("No backfill", "full", backfill=False),
+    Variant("No backfill", "full", forecasting={"backfill": False}),
+    Variant("No recalibration", "full", forecasting={"recalibrate": False}),
     Variant("No ILINet history", "no-history", {"windows": 800}, history=False),
     MODE,
 ]
@@ -90,7 +91,7 @@ class Season:
         for seed, day in enumerate(self.rounds):
             weeks = pd.DatetimeIndex([day + horizon * WEEK for horizon in HORIZONS])
             paths = simulate_paths(
-                fit, reports, places, day, weeks[-1], count=self.paths, seed=seed, backfill=variant.backfill
+                fit, reports, places, day, weeks[-1], count=self.paths, seed=seed, **variant.forecasting
             )
             tasks = pd.MultiIndex.from_product(
                 [HORIZONS, paths.locations.index], names=["horizon", "location"]
@@ -222,7 +223,7 @@ def _plot_national(shown: list[tuple[str, pd.DataFrame, pd.DataFrame]]) -> plt.F
             for low, high in ("q0.25", "q0.75"), ("q0.025", "q0.975"):
                 ax.fill_between(weeks, rows[low], rows[high], color="#0072B2", alpha=0.2, linewidth=0)
         ax.set(title=name, ylabel="Weekly admissions, US", ylim=(0, 1.5 * truth.max()))
-        ax.legend(handles=ax.lines[:2], frameon=False, loc="upper right")
+    figure.legend(handles=ax.lines[:2], frameon=False, loc="outside upper center", ncols=2)
     return figure
 
 

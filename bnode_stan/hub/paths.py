@@ -10,6 +10,7 @@ from bnode_stan.arrays import Floats
 from bnode_stan.data.wording import counted, listed
 from bnode_stan.errors import InputError
 from bnode_stan.hub.backfill import Backfill, learn_backfill
+from bnode_stan.hub.calibration import recent_spread
 from bnode_stan.hub.fit import HubFit
 from bnode_stan.hub.program import forecast_program, simulate
 from bnode_stan.hub.reports import WEEK, Reports
@@ -57,6 +58,7 @@ def simulate_paths(
     count: int,
     seed: int,
     backfill: bool = True,
+    recalibrate: bool = True,
 ) -> Paths:
     """Draw `count` joint paths to the week `until`. A location that cannot be forecast is left out."""
     reported = _reported(reports, reference_date)
@@ -91,10 +93,18 @@ def simulate_paths(
 
     last = levels.index[-1]
     stretches = max(1, math.ceil((until - last) / WEEK / STRETCH_WEEKS))
-    windows = cut_windows(levels, scale).take(np.arange(-len(scale), 0))
+    windows = cut_windows(levels, scale)
+    spread = recent_spread(fit, windows, len(scale), seed) if recalibrate else 1.0
     most = np.ceil(locations["population"].to_numpy()) - 1
     unsettled = revision_sd[-RECENT_WEEKS:, usable.to_numpy()].T
-    program = forecast_program(fit.field, windows, stretches, unsettled, to_level(most / scale.to_numpy()))
+    program = forecast_program(
+        fit.field,
+        windows.take(np.arange(-len(scale), 0)),
+        stretches,
+        unsettled,
+        to_level(most / scale.to_numpy()),
+        spread,
+    )
     drawn = simulate(program, fit.posterior, count, seed)
     level = np.concatenate([drawn["revised"], drawn["level"]], axis=-1).transpose(0, 2, 1)
     counts = np.minimum(np.round(from_level(level) * scale.to_numpy()), most)

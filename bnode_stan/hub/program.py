@@ -48,6 +48,7 @@ def forecast_program(
     stretches: int = 1,
     revision_sd: Floats | float = 0,
     highest: Floats | float = 99,
+    spread: float = 1,
 ) -> StanProgram:
     """The windows must end in one week, if paths are to go past the first stretch."""
     data = _shared_data(field, windows)
@@ -57,6 +58,7 @@ def forecast_program(
         "revision_sd": np.zeros_like(windows.recent) + revision_sd,
         "lowest": to_level(np.zeros(len(windows))),
         "highest": np.zeros(len(windows)) + highest,
+        "spread": spread,
         "shared": _SHARED,
     }
     return StanProgram(stan_code("forecast"), data)

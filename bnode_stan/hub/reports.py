@@ -19,9 +19,13 @@ class Reports:
     vintages: dict[pd.Timestamp, pd.DataFrame]
     notes: tuple[str, ...] = ()
 
+    def issued_by(self, day: pd.Timestamp | None) -> "Reports":
+        kept = {issued: counts for issued, counts in self.vintages.items() if day is None or issued <= day}
+        return Reports(kept, self.notes)
+
     def known(self, day: pd.Timestamp | None) -> pd.DataFrame:
         """The counts known on a day, of the weeks that ended before it. With no day, all of the latest."""
-        issues = [counts for issued, counts in self.vintages.items() if day is None or issued <= day]
+        issues = list(self.issued_by(day).vintages.values())
         counts = issues[-1] if issues else pd.DataFrame(index=pd.DatetimeIndex([]))
         return counts if day is None else counts[counts.index < day]
 

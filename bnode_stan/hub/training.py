@@ -85,7 +85,7 @@ def train_hub(
         sources.append(_with_worth(levels_of(older), None, _WORTH_OF_A_HISTORY_WEEK, "history"))
     chosen, power = _chosen(sources, windows, np.random.default_rng(seed))
     posterior, statistics, diagnostics = find_posterior(field, chosen, power, effort, progress)
-    backfill = learn_backfill(reports, last + WEEK) or Backfill.none()
+    backfill = learn_backfill(reports.issued_by(day), last + WEEK) or Backfill.none()
     return HubFit(
         field,
         posterior,

@@ -52,7 +52,8 @@ def plot_location(reported: "pd.Series[float]", weeks: pd.DatetimeIndex, counts:
     ax.fill_between(weeks, bounds[1], bounds[3], color=_BLUE, alpha=0.35, linewidth=0, label="50%")
     ax.fill_between(weeks, bounds[0], bounds[4], color=_BLUE, alpha=0.15, linewidth=0, label="95%")
     ax.axvline(reported.index[-1], color="grey", linestyle=":", linewidth=0.8)
-    ax.set_ylim(bottom=0)
+    # The far tail would flatten the reports, which are what a reviewer most needs to see.
+    ax.set_ylim(0, 1.05 * np.nanmax([1, *reported, min(bounds[4].max(), 2 * bounds[3].max())]))
     ax.xaxis.set_major_locator(AutoDateLocator(minticks=2, maxticks=6))  # type: ignore[no-untyped-call]
     ax.xaxis.set_major_formatter(DateFormatter("%d %b"))  # type: ignore[no-untyped-call]
     ax.locator_params(axis="y", nbins=4, integer=True)

@@ -6,11 +6,13 @@ import pytest
 from hub.small_hub import LOCATIONS, ROUND, WEEK, final_counts, tasks, vintages
 
 from bnode_stan.errors import InputError
+from bnode_stan.hub.calibration import recent_spread
 from bnode_stan.hub.fit import load_hub_fit
 from bnode_stan.hub.flusight import RATE_CHANGES, rate_change
 from bnode_stan.hub.targets import probabilities
 from bnode_stan.hub.training import train_hub
 from bnode_stan.hub.validation import validate_hub
+from bnode_stan.hub.windows import cut_windows, levels_of, scale_of
 from bnode_stan.results.scores import score
 
 
@@ -55,10 +57,10 @@ def test_later_data_change_nothing(forecast, submission):
 def test_training_sees_nothing_after_its_day():
     def trained(factor):
         rows, older = vintages(), final_counts()
-        rows.loc[rows["as_of"] > "2023-11-04", "value"] *= factor
-        older.loc[older["date"] >= "2023-11-04", "value"] *= factor
+        rows.loc[rows["as_of"] > "2023-11-01", "value"] *= factor
+        older.loc[older["date"] >= "2023-11-01", "value"] *= factor
         return train_hub(
-            rows, locations=LOCATIONS, history=older, as_of="2023-11-04", windows=60, hidden=0, sampler="map"
+            rows, locations=LOCATIONS, history=older, as_of="2023-11-01", windows=60, hidden=0, sampler="map"
         )
 
     first, second = trained(1), trained(3)
@@ -71,6 +73,17 @@ def test_backfill_lifts_short_first_reports_to_the_final_count(forecast, submiss
     final = final_counts().set_index("date").loc[last, "value"].to_numpy()
     np.testing.assert_allclose(np.median(submission.paths.at(last), axis=0)[0], final, rtol=0.04)
     np.testing.assert_allclose(forecast(backfill=False).paths.at(last)[0, 0], 0.8 * final, atol=0.5)
+
+
+def test_a_season_noisier_than_training_widens_the_noise(fit):
+    counts = final_counts().pivot(index="date", columns="location", values="value")[:ROUND]
+    scale = scale_of(fit.busy_rates, LOCATIONS.set_index("location")["population"])[counts.columns]
+    levels = levels_of(counts / scale)
+    shaken = levels.add(
+        np.where(levels.index > "2023-10", np.random.default_rng(0).normal(0, 0.5, len(levels)), 0), axis=0
+    )
+    usual, noisy = (recent_spread(fit, cut_windows(each, scale), 4, seed=0) for each in (levels, shaken))
+    assert usual < 1.3 < noisy <= 2
 
 
 def test_data_with_no_vintages_take_the_backfill_of_training(forecast):

@@ -15,6 +15,7 @@ data {
   matrix<lower=0>[N, 5] revision_sd;     // how far later reports may yet move each recent level
   vector[N] lowest;                      // the levels of a count of zero and of the whole population
   vector[N] highest;
+  real<lower=0> spread;                  // a multiple of all the noise
   real<lower=0, upper=1> shared;         // the part of a shock's variance that all series share
 }
 parameters {
@@ -44,14 +45,14 @@ generated quantities {
                                 forcing_by_step(together, is_history, week + done, steps),
                                 encoder, drift, direct, hidden_weights, output_weights);
       // One mixing draw for the whole stretch makes each week's sum of normal shocks Student's t.
-      vector[N] spread = sqrt(tail ./ to_vector(chi_square_rng(rep_vector(tail, N))));
+      vector[N] mixing = spread * sqrt(tail ./ to_vector(chi_square_rng(rep_vector(tail, N))));
       matrix[N, 4] shocks;
       for (ahead in 1:4) {
         vector[N] size_now = exp(log_noise(
           noise_inputs(seen, together, roughness, log_size, is_history, week + done + ahead),
           path[:, ahead], noise_weights));
         shocks[:, ahead] = shocks_rng(N, shared);
-        path[:, ahead] += spread .* size_now .* (shocks[:, 1:ahead] * reverse(response[1:ahead])
+        path[:, ahead] += mixing .* size_now .* (shocks[:, 1:ahead] * reverse(response[1:ahead])
                                                  + reporting .* gaussians_rng(N)');
         path[:, ahead] = fmin(fmax(path[:, ahead], lowest), highest);
       }
