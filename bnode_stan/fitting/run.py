@@ -151,7 +151,8 @@ def _tempering_groups(problem: Problem, drawn: Draws, smooth: SmoothLadder | Non
     if report is None or report.rung_positions is None:
         return ladder_groups(report, {}) if report else {}
     values = InProcess(problem.fit_program()).constrain(report.rung_positions)
-    named = {name: values[problem.parts.symbols.value(name)] for name in problem.system.parameters}
+    sampled = [name for name in problem.system.parameters if not (smooth and name in smooth.unused())]
+    named = {name: values[problem.parts.symbols.value(name)] for name in sampled}
     smooths = {"smooths": smooth.smooths(report.levels, report.rung_positions)} if smooth else {}
     return ladder_groups(report, named) | smooths
 

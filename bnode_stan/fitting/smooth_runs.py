@@ -83,13 +83,14 @@ class SmoothLadder:
             output[self._problem.parts.symbols.value(parameter)] = first if shape else first.mean(axis=-1)
         return output
 
-    def _initial_only(self) -> list[str]:
+    def unused(self) -> list[str]:
+        """The parameters that only set initial states, if the splines are free of those."""
         system = self._problem.system
         trees = [tree for seen in system.observations.values() for tree in seen.arguments.values()]
         idle = system.mentioned(*system.initial.values()) - system.mentioned(
             *trees, *self._problem.parts.solve.trees
         )
-        return [name for name in system.parameters if name in idle]
+        return [name for name in system.parameters if name in idle and not self.pinned]
 
     def _read_off(self) -> dict[str, str]:
         """The parameters that are no more than a state at the first time, and those states."""
@@ -98,15 +99,18 @@ class SmoothLadder:
         for state, tree in system.initial.items() if data.points.numbers[0] == data.start else ():
             link, name = system.links.get(state, (None, state))
             start = getattr(tree, "arguments", [tree])[0] if link else tree
-            if isinstance(start, Name) and start.text in self._initial_only():
+            if isinstance(start, Name) and start.text in self.unused():
                 found[start.text] = name
         return found
 
     def notes(self) -> tuple[str, ...]:
         if self.pinned:
             return ()
-        note = "SFT2 is approximate: it fits a spline with a free start, and forecasts from the spline's end."
-        idle = [name for name in self._initial_only() if name not in self._read_off()]
+        note = (
+            "SFT2 is approximate: it fits a spline with a free start, and forecasts from the spline's end. "
+            "Its bands leave out the spline's own uncertainty."
+        )
+        idle = [name for name in self.unused() if name not in self._read_off()]
         return (note, *[f"It leaves {', '.join(idle)} at the prior. Read the states instead."] * bool(idle))
 
     def smooths(self, levels: Floats, rung_positions: Floats) -> xr.Dataset:

@@ -159,6 +159,8 @@ def smoothed(
     peaks = [replace(peak, position=np.where(profile.noise, best.position, peak.position)) for peak in peaks]
     peaks = workers.share(lambda peak: final.profile.peak(final.taking(smoother, peak), stiffest), peaks)
     best = max([best, *peaks], key=lambda peak: peak.value)
+    if (settings.lowest_penalty or 0) >= stiffest:
+        raise InputError(f"lowest_penalty is not below the highest penalty, {stiffest:.3g}. Lower it.")
     engine = InProcess(problem.fit_program())
     scattered = np.array([engine.unconstrain(values) for values in guesses(problem, sketch, 15, rng)])
     return Smoothed(
