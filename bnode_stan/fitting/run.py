@@ -25,6 +25,7 @@ from bnode_stan.fitting.sampling import Plan, Runs, sampler_settings, usable_cor
 from bnode_stan.fitting.smooth_runs import SmoothLadder
 from bnode_stan.fitting.smoothing import check_smoothable
 from bnode_stan.fitting.stepping import MOST_ERROR, refined, step_error
+from bnode_stan.model.process_noise import NOISE_STEP
 from bnode_stan.program.problem import Problem
 from bnode_stan.results.diagnostics import Diagnostics
 from bnode_stan.results.summary import scalars
@@ -135,9 +136,9 @@ def fit(
 
 def _without_noise(model: Model) -> Model:
     """Free process noise would pass the path through the data and leave the parameters with no maximum."""
-    keys = model.to_dict() | {"process_noise": False}
+    keys: dict[str, Any] = model.to_dict() | {"process_noise": False}
     keys.get("neural_ode", {}).pop("process_noise", None)
-    keys["scales"] = {name: x for name, x in model.scales.items() if name != "noise_step()"}
+    keys["scales"] = {name: x for name, x in model.scales.items() if name != NOISE_STEP.text}
     return Model(**keys)
 
 

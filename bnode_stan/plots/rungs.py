@@ -37,7 +37,7 @@ def plot_rungs(tree: xr.DataTree) -> Figure:
 
 
 def _smooth(ax: Axes, tree: xr.DataTree, column: str, rung: int) -> None:
-    seen, mean = tree["observed_data"][column], f"{column}_mean"
+    seen, mean = tree["observed_data"].to_dataset()[column], f"{column}_mean"
     smooths = tree["smooths"].to_dataset()
     if rung in smooths["rung"]:
         path = smooths[mean].sel(rung=rung)

@@ -62,7 +62,8 @@ class Splines:
         return np.array([data.covariates[name].at(series, times) for series in range(data.n_series)])
 
     def _first_active(self, times: Floats) -> Integers:
-        return np.searchsorted(self.knots, times, side="right").clip(_DEGREE + 1, self._count) - _DEGREE - 1
+        after: Integers = np.searchsorted(self.knots, times, side="right")
+        return after.clip(_DEGREE + 1, self._count) - _DEGREE - 1
 
     @cached_property
     def band(self) -> int:

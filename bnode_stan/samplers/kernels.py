@@ -62,7 +62,7 @@ class RandomWalkKernel:
         self, points: Points, path: Path, levels: Floats, scales: Scales, rng: Generator
     ) -> tuple[Points, StepInfo]:
         everywhere = np.ones(points.log_density.shape, dtype=bool)
-        chains, balance = everywhere.shape[1], np.zeros(())
+        chains, balance = len(everywhere[0]), np.zeros(everywhere.shape)
         share = min(max(3 * scales.jump_rate, 0.05), 0.8) if self._jumps is None else self._jumps
         if scales.mixtures and rng.random() < share:
             noise, positions = np.empty(0), scales.mixtures.draw(chains, rng)

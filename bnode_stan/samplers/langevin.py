@@ -15,8 +15,8 @@ from bnode_stan.samplers.settings import Hamiltonian, Langevin
 from bnode_stan.samplers.target import Target, WholePosterior
 from bnode_stan.samplers.workers import Workers
 
-# A step ε inflates a variance by ελ/4 for a curvature λ, and by εv/4 for a gradient noise v.
-_SHARE_OF_LEAPFROG = 0.1  # of the squared leapfrog step h², where stability holds h²λ under 4
+# A step ε is stable while ελ < 4 for a curvature λ. A gradient noise v inflates a variance by εv/4.
+_SHARE_OF_LEAPFROG = 0.1  # of the squared leapfrog step h² in one dimension; h shrinks as size^(-1/4)
 _NOISE_ALLOWANCE = 0.2
 _LONGEST_DRIFT = 5.0  # in lengths of the injected noise; a stable chain stays under 1
 
@@ -26,9 +26,9 @@ class LangevinChains:
 
     A chain whose proposal fails stays put and halves its step, which then recovers. A step that would
     throw the chain far away is shortened, and marked as diverging.
+    With the default step, z is the mean of this step's draw and the last one's (Leimkuhler and Matthews).
+    That has no bias on a Gaussian at any stable step, where independent draws inflate a variance by ελ/4.
     """
-
-    default_thin = 10
 
     def __init__(
         self,
@@ -45,7 +45,9 @@ class LangevinChains:
         metric = inverse_metric if settings.precondition else np.ones(target.size)
         self._chains = Chains(PowerPath(WholePosterior(target), workers), pilot, np.ones(1), starts, metric)
         self.default_warmup = pilot.default_warmup if self._piloted else 2000
+        self.default_thin = min(max(10, target.size // 4), 100)
         self._iterations = 0
+        self._last_noise = np.zeros_like(starts)
         self._back_off = np.ones(len(starts))
 
     def begin(self, rng: Generator) -> None:
@@ -81,7 +83,10 @@ class LangevinChains:
         forces = scales.whiten(points.gradients)[0]
         longest = (2 * _LONGEST_DRIFT) ** 2 * points.size / (np.vecdot(forces, forces) + 1e-100)
         steps = np.minimum(planned, longest)
-        move = 0.5 * steps[:, None] * forces + np.sqrt(steps)[:, None] * rng.standard_normal(forces.shape)
+        noise = rng.standard_normal(forces.shape)
+        if settings.step_size is None:
+            noise, self._last_noise = (noise + self._last_noise) / 2, noise
+        move = 0.5 * steps[:, None] * forces + np.sqrt(steps)[:, None] * noise
         proposed = points.positions[0] + scales.colour(move[None])[0]
 
         batches = [self._batches[index] for index in rng.integers(len(self._batches), size=len(steps))]
@@ -98,7 +103,7 @@ class LangevinChains:
     def _safe_step(self) -> float:
         """Small beside the curvature that the pilot met, and beside the noise of the minibatches."""
         points, scales = self._chains.points, self._chains.scales
-        step = _SHARE_OF_LEAPFROG * float(scales.steps[0]) ** 2
+        step = min(_SHARE_OF_LEAPFROG * points.size**0.5, 1) * float(scales.steps[0]) ** 2
         count = len(self._batches)
         if count == 1:
             return step
@@ -110,11 +115,17 @@ class LangevinChains:
         return min(step, _NOISE_ALLOWANCE * len(self._back_off) / noise)
 
     def state(self) -> Arrays:
-        return self._chains.state() | {"iterations": np.array(self._iterations), "back_off": self._back_off}
+        own = {
+            "iterations": np.array(self._iterations),
+            "back_off": self._back_off,
+            "noise": self._last_noise,
+        }
+        return self._chains.state() | own
 
     def restore(self, state: Arrays) -> None:
         self._chains.restore(state)
         self._iterations, self._back_off = int(state["iterations"]), state["back_off"]
+        self._last_noise = state["noise"]
 
     def summarise(self, records: Arrays) -> Draws:
         """Draws are resampled in order, in proportion to their steps, so that each weighs the same."""

@@ -35,7 +35,8 @@ class Mixtures:
     def _prepared(self) -> tuple[Floats, Floats, Floats]:
         heights = self.weights / np.diagonal(self.roots, axis1=-1, axis2=-2).prod(axis=-1)
         ends = self.weights.cumsum(axis=1)
-        return np.linalg.inv(self.roots).mT.copy(), heights[:, None], (ends / ends[:, -1:])[:, None]
+        inverses = np.ascontiguousarray(np.linalg.inv(self.roots).mT, dtype=float)
+        return inverses, heights[:, None], (ends / ends[:, -1:])[:, None]
 
     def draw(self, chains: int, rng: Generator) -> Floats:
         rungs, _, size = self.means.shape
@@ -80,6 +81,6 @@ def _of_clusters(points: Floats, labels: Integers, shape: Floats) -> Mixtures:
         weights[label], means[label] = len(members) / len(points) + 0.03, members.mean(axis=0)
         # The guess counts as a few points, so that a small cluster has some width. QR keeps its digits.
         rows = np.vstack([members - means[label], np.sqrt(size) * shape.T]) / np.sqrt(len(members) + size)
-        upper = np.linalg.qr(rows, mode="r")
+        upper = np.asarray(np.linalg.qr(rows, mode="r"))
         roots[label] = upper.T * np.sign(np.diag(upper))
     return Mixtures(weights[None] / weights.sum(), means[None], roots[None])
