@@ -20,29 +20,43 @@ if TYPE_CHECKING:
     from bnode_stan.fitting.result import load as load
     from bnode_stan.fitting.run import fit as fit
     from bnode_stan.fitting.stan_files import sample_stan as sample_stan
+    from bnode_stan.hub.fit import HubFit as HubFit
+    from bnode_stan.hub.fit import load_hub_fit as load_hub_fit
+    from bnode_stan.hub.forecasting import Submission as Submission
+    from bnode_stan.hub.forecasting import forecast_hub as forecast_hub
+    from bnode_stan.hub.training import train_hub as train_hub
+    from bnode_stan.hub.validation import validate_hub as validate_hub
+    from bnode_stan.plots.scores import plot_scores as plot_scores
     from bnode_stan.results.scores import Scores as Scores
     from bnode_stan.results.scores import score as score
 
 # Each name loads its module on first use, so that importing the package is instant.
 _HOMES = {
     "Backtest": "fitting.backtesting",
-    "backtest": "fitting.backtesting",
-    "Fits": "fitting.apart",
-    "fit_apart": "fitting.apart",
-    "score": "results.scores",
-    "Scores": "results.scores",
-    "sample_stan": "fitting.stan_files",
     "Fit": "fitting.result",
+    "Fits": "fitting.apart",
     "Forecast": "fitting.result",
+    "HubFit": "hub.fit",
     "InputError": "errors",
     "Model": "fitting.model",
+    "Scores": "results.scores",
+    "Submission": "hub.forecasting",
+    "backtest": "fitting.backtesting",
     "epidemic": "fitting.presets",
     "export": "fitting.exporting",
     "fit": "fitting.run",
+    "fit_apart": "fitting.apart",
+    "forecast_hub": "hub.forecasting",
     "install_cmdstan": "engines.toolchain",
     "load": "fitting.result",
+    "load_hub_fit": "hub.fit",
     "neural_ode": "fitting.presets",
+    "plot_scores": "plots.scores",
     "read_table": "data.table",
+    "sample_stan": "fitting.stan_files",
+    "score": "results.scores",
+    "train_hub": "hub.training",
+    "validate_hub": "hub.validation",
 }
 __all__ = list(_HOMES)
 

@@ -6,9 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from bnode_stan.cli.outputs import check_folder
-
-_SPLITS = {"summary": (), "by_horizon": ("horizon",), "by_series": ("series",)}
+from bnode_stan.cli.outputs import SCORE_FILES, check_folder, write_scores
 
 
 def score(
@@ -39,14 +37,13 @@ def score(
     out
         A folder for every forecast's scores, the tables by horizon and by series, and the plots.
     """
-    from bnode_stan.files import csv_text, replacing, write_csv
+    from bnode_stan.files import csv_text
     from bnode_stan.results import scores
     from bnode_stan.results.score_inputs import expanded
 
     if out:
-        written = [f"{name}.csv" for name in ("scores", *_SPLITS)] + ["scores.png"]
         read = expanded([*files, *(baseline or []), truth])
-        check_folder(out, written, [path for path in read if isinstance(path, Path)])
+        check_folder(out, SCORE_FILES, [path for path in read if isinstance(path, Path)])
     result = scores.score(files, truth, baseline=baseline, target=target, exclude=exclude or ())
     series = set(result.tasks["series"])
     hint = ["US is in these means and outweighs the states. Pass --exclude US to score as FluSight does."]
@@ -54,10 +51,4 @@ def score(
         print(note, file=sys.stderr)
     print(csv_text(result.summary(by or ()).round(5)), end="")
     if out:
-        from bnode_stan.plots.scores import plot_scores
-
-        write_csv(result.tasks, out / "scores.csv")
-        for name, split in _SPLITS.items():
-            write_csv(result.summary(split), out / f"{name}.csv")
-        with replacing(out / "scores.png") as scratch:
-            plot_scores(result).savefig(scratch, dpi=120)
+        write_scores(result, out)

@@ -17,7 +17,7 @@ from bnode_stan.program.problem import Problem
 from bnode_stan.program.scales import Sketch
 from bnode_stan.samplers.workers import Workers
 
-_GROSS_ERROR = 1.0  # nats, at a start; smaller errors are judged on the draws
+_GROSS_ERROR = 0.5  # nats, at a start; smaller errors are judged on the draws
 
 
 def prepare(

@@ -33,7 +33,10 @@ def epidemic(
     if population is not None and not 1 <= population < math.inf:
         raise InputError(f"The population is {population:g}. Give the number of people, at least 1.")
     period = "max(4 * day, 0.6 * dt)"
-    ill = f"(first({value!r}) + 0.5)" + ("" if prevalence else f" * {period} / dt")
+    ill_per_count = "" if prevalence else f" * {period} / dt"
+    ill, most = f"(first({value!r}) + 0.5){ill_per_count}", f"((peak({value!r}) + 5){ill_per_count})"
+    # Transmission slows as the epidemic outgrows anything seen so far.
+    contact = f"exp(rates[0] - damping * log1p(I / {most}))"
     infection, removal = ("S -> I", "I -> R") if population else ("-> I", "I ->")
     # Growth fades towards zero, unless so many have been ill that running out of people may explain it.
     depleted = f"min(1, 10 * sum({value!r}) / N)" if population else "0"
@@ -41,9 +44,9 @@ def epidemic(
         {removal: "lognormal(log(0.3), 0.4)"} if prevalence else {}
     )
     model: dict[str, Any] = {
-        "constants": {"seeding": 0.05} | ({"N": population} if population else {}),
+        "constants": {"seeding": 0.05, "damping": 0.2} | ({"N": population} if population else {}),
         "parameters": {
-            "R0": f"lognormal(0.6 * {depleted}, {0.3 if prevalence else 0.05} + 0.4 * {depleted})",
+            "R0": f"lognormal(0.03 + 0.6 * {depleted}, {0.3 if prevalence else 0.05} + 0.4 * {depleted})",
             "gamma": f"lognormal(-log({period}), {0.5 if prevalence else 0.2})",
             "I0": f"lognormal(log({ill}), 1{', upper=N' * bool(population)})",
             "phi": "lognormal(log(60), 1.2)",
@@ -59,7 +62,7 @@ def epidemic(
         "scales": {"gains(rates)": 0.3 if prevalence else 0.08},
         "initial": {"S": "N - I0", "I": "I0", "R": 0} if population else {"I": "I0"},
         "flows": {
-            infection: "R0 * gamma * exp(rates[0]) * (I + seeding)" + " * S / N" * bool(population),
+            infection: f"R0 * gamma * {contact} * (I + seeding)" + " * S / N" * bool(population),
             removal: "gamma * exp(rates[1]) * I" if prevalence else "gamma * I",
             **({"R -> S": "R / (365 * day)"} if population else {}),
         },

@@ -14,7 +14,7 @@ from bnode_stan.model.expressions import evaluate, names
 from bnode_stan.model.system import scale
 from bnode_stan.program.problem import Problem
 from bnode_stan.program.scales import Sketch, typical_values
-from bnode_stan.program.solvers import hazard
+from bnode_stan.program.solvers import hazard, is_infection
 from bnode_stan.samplers.optimise import Optimum, optimise
 from bnode_stan.samplers.settings import Optimise
 from bnode_stan.samplers.stan_targets import StanTarget
@@ -68,6 +68,8 @@ def _path_guess(problem: Problem, sketch: Sketch) -> Values:
         flow = problem.centring.flows[0]
         periods = np.diff(np.append(data.start, knots)) / data.clock.spacing.length
         share = 1.0 if system.counts_incidence(column) else 0.3
+        if is_infection(system, flow):
+            share /= float(np.max(typical_values(sketch, problem.scales)[str(flow.source)])) or 1
         values[of("z", flow.name)] = np.log(at_knots(sketch.positive(column)) * periods * share).T
     else:
         for flow in problem.centring.flows:

@@ -13,7 +13,7 @@ TIME_NAME = "t"
 SPACING = Name("spacing()")
 DAY = Name("day()")
 PACE = Name("pace()")
-COLUMN_SCALES = ("first", "sum")
+COLUMN_SCALES = ("first", "sum", "peak")
 TOTAL = Name("total()")
 
 

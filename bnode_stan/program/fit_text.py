@@ -80,7 +80,7 @@ def _parameters(parts: Parts) -> list[str]:
     if system.segmented:
         lines.append(f"matrix[{len(system.states)}, n_columns] knots;  // scaled states after each segment")
     for flow in system.noisy_flows:
-        centred = f"the log {'amount' if parts.centring.column else 'hazard'} in each interval"
+        centred = f"the log {'amount or share' if parts.centring.column else 'hazard'} in each interval"
         note = centred if flow in parts.centring.flows else "standardised process noise"
         lines.append(f"matrix[n_intervals, n_series] {of('z', flow.name)};  // {note}")
     return [*lines, "vector[free_power] beta;"]

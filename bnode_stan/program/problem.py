@@ -166,16 +166,20 @@ class Problem:
         return values | {
             "n_series": data.n_series,
             "start_time": data.start,
-            "tolerance": [self.stepping.tolerance, self.stepping.tolerance * 1e-3 * self._smallest()],
+            "tolerance": [self.stepping.tolerance, self.stepping.tolerance * self._smallest()],
             "max_steps": self.stepping.max_steps,
         }
 
     def _smallest(self) -> float:
-        """The size of the smallest quantity in play, up to 1, so that tiny units keep their digits."""
+        """The size of the smallest quantity that must keep its digits, whatever the units."""
         sizes = [np.nanmax(np.abs(values), initial=0) for values in self.data.values.values()]
         starts = [tree for tree in self.system.initial.values() if names(tree) <= set(self.known)]
         sizes += [np.abs(evaluate(tree, self.known)).max() for tree in starts]
-        return float(min([1.0, *(size for size in sizes if size > 0)]))
+        # Counts and logs of data tell apart values of a state that is dying out.
+        relative = self.system.flows or any(
+            seen.counts or seen.family == "lognormal" for seen in self.system.observations.values()
+        )
+        return float(min([1.0, *(size for size in sizes if size > 0)])) * (1e-3 if relative else 1)
 
 
 def _program(code: str, values: dict[str, Any]) -> StanProgram:

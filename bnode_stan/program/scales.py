@@ -122,7 +122,12 @@ def measure(sketch: Sketch, given: Mapping[str, float | list[float]]) -> Scales:
     for column, values in data.values.items():
         filled = np.where(np.isnan(values), data.limits[column] / 2, values)
         firsts = [row[np.isfinite(row)][0] if np.isfinite(row).any() else 1.0 for row in filled]
-        for kind, found in (("first", np.array(firsts)), ("sum", np.nansum(filled, axis=1))):
+        whole = np.nan_to_num(filled)
+        for kind, found in {
+            "first": np.array(firsts),
+            "sum": whole.sum(axis=1),
+            "peak": whole.max(axis=1),
+        }.items():
             put(scale(kind, column), found.squeeze())
     if system.networks or system.segmented:
         _state_scales(sketch, scales, put)

@@ -30,6 +30,12 @@ class Centring:
 UNCENTRED = Centring()
 
 
+def is_infection(system: System, flow: Flow) -> bool:
+    """Whether the flow is in proportion to its source, and driven by another state."""
+    drivers = names(flow.rate) & set(system.states) - {flow.source}
+    return bool(flow.source and drivers and vanishes_with(flow.rate, flow.source))
+
+
 def hazard(flow: Flow) -> Expression:
     """The rate for each member of the source, if the flow is in proportion to it, or else the whole rate."""
     each = (
@@ -180,6 +186,8 @@ class Solve:
         """
         exits = total(other.rate for other in self.system.flows if other.source == flow.target)
         lines = network_values(dialect, [flow.rate, exits])
+        if is_infection(self.system, flow):  # as a share of those left, who can then never be overdrawn
+            amount = f"({amount} + log({dialect.text(Name(str(flow.source)))}))"
         if flow.target and names(exits) and flow.target in names(flow.rate):
             lines += [
                 f"{dialect.type} leaving = span[event[k]] * ({dialect.full(exits)});",

@@ -18,11 +18,12 @@ from bnode_stan.samplers.workers import Workers
 _BLOCK = 50
 _STAGES = (0.0, 0.1, 0.3, 0.7, 1.0)  # of warm-up; the metric is learned anew after each but the last
 _MOST_DIVERGENT = 0.02
+_MOST_CUTS = 5  # of the step, after warm-up
 
 
 @dataclass(frozen=True)
 class Nuts:
-    """Left unset, the target acceptance starts at 0.8 and rises if warm-up meets divergences."""
+    """Left unset, the target acceptance starts at 0.8 and rises up to 0.95 if warm-up meets divergences."""
 
     target_acceptance: float | None = None
     max_depth: int = 10
@@ -31,6 +32,10 @@ class Nuts:
         check("target_acceptance", self.target_acceptance, lambda a: 0 < a < 1, "a number between 0 and 1")
         check("max_depth", self.max_depth, lambda depth: depth in range(1, 21), "a whole number from 1 to 20")
         check_whole("max_depth", self.max_depth, 1)
+
+
+def _too_divergent(block: BlockDraws) -> bool:
+    return bool(block.statistics["diverging"].mean() > _MOST_DIVERGENT / 2)
 
 
 class NutsChains:
@@ -54,12 +59,14 @@ class NutsChains:
         self.metric = Metric.initial(np.zeros(target.size, dtype=bool) if loose is None else loose)
         self._step, self._tuned = 0.1, False
         self._acceptance = settings.target_acceptance or 0.8
-        self._warmup_gradients = 0.0
+        self._warmup_gradients = self._cuts = 0.0
         # Draws that are made but not handed out: (chains, draws, size + statistics).
         self._waiting = np.empty((len(starts), 0, target.size + len(SAMPLER_STATISTICS)))
 
     def take_over(self, other: "NutsChains") -> None:
         """Go on with the tuning of chains on a nearly equal posterior, so that a short warm-up will do."""
+        if other._acceptance > self._acceptance:  # they met divergences, so their tuning is no guide
+            return
         self.restore(other.state() | {"positions": self.positions, "waiting": self._waiting})
         self.default_warmup, self._tuned = 20, True
 
@@ -86,8 +93,8 @@ class NutsChains:
         block = self._block(rng, tuning, max(length - tuning, 5), depth)
         self._warmup_gradients += length * block.statistics["n_steps"].mean(axis=1).sum()
         diverged = block.statistics["diverging"].mean()
-        if stage > 2 and diverged > _MOST_DIVERGENT / 2 and self._settings.target_acceptance is None:
-            self._acceptance = 1 - (1 - self._acceptance) / (2 if diverged < 0.05 else 4)
+        if stage > 2 and _too_divergent(block) and self._settings.target_acceptance is None:
+            self._acceptance = min(1 - (1 - self._acceptance) / (2 if diverged < 0.05 else 4), 0.95)
         # Short tuning errs on the small side. The rejection rate goes about as the square of the step.
         rejected = 1 - block.statistics["acceptance_rate"].mean(axis=1)
         fitting = block.statistics["step_size"][:, -1] * np.clip(
@@ -122,6 +129,9 @@ class NutsChains:
     def draw(self, rng: Generator, thin: int) -> Arrays:
         while self._waiting.shape[1] < thin:
             block = self._block(rng, 0, _BLOCK, self._settings.max_depth)
+            if self._settings.target_acceptance is None and self._cuts < _MOST_CUTS and _too_divergent(block):
+                # Warm-up missed a narrow region. Every step is valid, so the draws so far can stay.
+                self._step, self._cuts = 0.75 * self._step, self._cuts + 1
             fresh = np.dstack([block.positions, *block.statistics.values()])
             self._waiting = np.concatenate([self._waiting, fresh], axis=1)
         taken, self._waiting = self._waiting[:, :thin], self._waiting[:, thin:]
@@ -134,14 +144,14 @@ class NutsChains:
             "positions": self.positions,
             "factor": self.metric.factor,
             "variances": self.metric.variances,
-            "tuning": np.array([self._step, self._acceptance, self._warmup_gradients]),
+            "tuning": np.array([self._step, self._acceptance, self._warmup_gradients, self._cuts]),
             "waiting": self._waiting,
         }
 
     def restore(self, state: Arrays) -> None:
         self.positions, self._waiting = state["positions"], state["waiting"]
         self.metric = Metric(self.metric.dense, state["factor"], state["variances"])
-        self._step, self._acceptance, self._warmup_gradients = map(float, state["tuning"])
+        self._step, self._acceptance, self._warmup_gradients, self._cuts = map(float, state["tuning"])
 
     def summarise(self, records: Arrays) -> Draws:
         columns = np.moveaxis(records["statistics"], -1, 0)

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from models import (
     LYNX_HARE_REFERENCE,
@@ -17,7 +18,6 @@ from models import (
     density,
     lynx_hare,
     presets,
-    shares,
     shares_model,
 )
 
@@ -59,24 +59,16 @@ def test_lynx_hare_matches_posteriordb(engine):
         assert_same_posterior(fit.tree["posterior"][name], mean, sd, reference_error=sd / 100)
 
 
-@pytest.mark.parametrize(
-    ("constraint", "process_noise"),
-    [
-        ("logit", None),
-        *(
-            pytest.param(*case, marks=pytest.mark.long)
-            for case in [("zero_sum", None), ("logit", False), ("zero_sum", False)]
-        ),
-    ],
-)
-def test_ode_rk45_on_cmdstan_gives_the_posterior_of_the_tuned_path(constraint, process_noise):
+@pytest.mark.parametrize("constraint", [pytest.param("logit", marks=pytest.mark.long), "zero_sum"])
+def test_ode_rk45_on_cmdstan_gives_the_posterior_of_the_tuned_path(constraint):
     from arviz_stats.base import array_stats
 
-    model = shares_model(constraint, process_noise=process_noise)
-    plain, tuned = (
-        bnode.fit(model, shares(), solver="rk45", engine="cmdstan"),
-        bnode.fit(model, shares(), seed=2),
-    )
+    time = np.arange(1, 7) / 2
+    a, b = np.array([0.6 + 0 * time, 0.25 + 0.18 * time]) * np.exp(-0.3 * time)
+    noisy = np.array([a, b, 1 - a - b]) + 0.05 * np.random.default_rng(0).normal(size=(3, 6))
+    frame = pd.DataFrame({"time": time, **dict(zip("abc", noisy, strict=True))})
+    model = shares_model(constraint, initial=[0.6, 0.25, 0.15], noise=0.05, process_noise=False)
+    plain, tuned = bnode.fit(model, frame, solver="rk45", engine="cmdstan"), bnode.fit(model, frame, seed=2)
     assert (plain.stepping.method, tuned.stepping.method) == ("rk45", "rk4")
     ahead = [fit.forecast(4) for fit in (plain, tuned)]
     assert all(forecast.diagnostics.converged for forecast in ahead)

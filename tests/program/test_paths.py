@@ -73,12 +73,14 @@ def test_the_epidemic_model_follows_scipy(population, prevalence, solver):
         for innovation in z[1:]:
             noises[-1].append(keep * noises[-1][-1] + sd * np.sqrt(1 - keep**2) * innovation)
     size = population or 1e30
+    most = (frame["cases"].max() + 5) * (1 if prevalence else 0.6)
 
     def field(_, x, noise):
         susceptible, ill, removed, _ = x
         rates = np.append(
             net([np.log(ill + 1), *[susceptible / size] * bool(population and prevalence)]) + noise, 0
         )
+        rates[0] -= 0.2 * np.log1p(ill / most)
         infection = drawn["p_R0"] * drawn["p_gamma"] * np.exp(rates[0]) * (ill + 0.05) * susceptible / size
         removal = drawn["p_gamma"] * np.exp(rates[1]) * ill
         return [removed / 365 - infection, infection - removal, removal - removed / 365, infection]
