@@ -1,5 +1,6 @@
 """Models and data that several tests share."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -69,10 +70,10 @@ def decay_data():
     return pd.DataFrame({"time": [0, 1, 2, 3], "y": [10.2, 5.9, 3.8, 2.1]})
 
 
-def bound(model, frame, seed=0, **stepping):
+def bound(model, frame, seed=0, may_centre=True, **stepping):
     """The problem, and a point at which its weights and noise are far from zero."""
     problem, sketch = bind(model, tidy(model, frame))
-    problem = problem.stepped(**stepping)
+    problem = replace(problem.stepped(**stepping), may_centre=may_centre)
     rng = np.random.default_rng(seed)
     position = InProcess(problem.fit_program()).unconstrain(guesses(problem, sketch, 1, rng, 0.5)[0])
     return problem, position + 0.15 * rng.normal(size=len(position))

@@ -62,7 +62,7 @@ def test_the_trend_of_a_noisy_neural_ode_follows_scipy(constraint, solver):
 def test_the_epidemic_model_follows_scipy(population, prevalence, solver):
     frame = school().rename(columns={"in_bed": "cases"}) if prevalence else weekly_wave(8)
     model = bnode.epidemic("cases", population=population, prevalence=prevalence, solver=solver)
-    problem, position = bound(model, frame, step=0.05, tolerance=1e-10)
+    problem, position = bound(model, frame, may_centre=False, step=0.05, tolerance=1e-10)
     drawn = output(problem, position)
     net = oracle.network("rates", weights_of(drawn, "rates"), problem.scales)
     of = problem.parts.symbols.of
