@@ -26,13 +26,12 @@ LYNX_RUNS = {
         for kernel in ("rwmh", "hmc")
         for swaps in ("even-odd", "neighbour", "random")
     },
-    "sft1": ("sft1", {}),
-    "sft2": ("sft2", {"draws": 300, "warmup": 1000}),
+    "sft1": ("sft1", {"chains": 2, "warmup": 1000, "draws": 500}),
+    "sft2": ("sft2", {"chains": 2, "warmup": 1000, "draws": 500}),
 }
 NETWORK_RUNS = {
     "nuts, process noise": ("nuts", True, {"draws": 200}),
     "sgld, process noise": ("sgld", True, {"draws": 200, "chains": 4}),
-    "nuts, exact": ("nuts", False, {"draws": 50, "warmup": 60, "max_depth": 7}),
     "pt, exact": ("pt", False, {"draws": 50, "warmup": 60, "rungs": 3, "max_steps": 16}),
     "sft1, exact": ("sft1", False, {"draws": 50, "warmup": 60, "rungs": 3, "max_steps": 16}),
     "sft2, exact": ("sft2", False, {"draws": 50, "warmup": 60, "rungs": 3, "max_steps": 16}),

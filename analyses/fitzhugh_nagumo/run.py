@@ -13,7 +13,6 @@ import pandas as pd
 import reference
 
 import bnode_stan
-from bnode_stan.fitting.figures import sampler_figures
 
 HERE = Path(__file__).parent
 CHAINS = 4
@@ -45,7 +44,7 @@ def fitted(options, label, chosen, sampler, seed, figure=None, **settings):
             smooths, ladder = fit.tree["smooths"], fit.tree["tempering"]
             kept |= {"knots": smooths["knot"], "spreads": smooths["spread"], "penalty": ladder["penalty"][0]}
         if figure:
-            sampler_figures(fit)["rungs"].savefig(options.cache / figure, dpi=90)
+            fit.figures()["rungs"].savefig(options.cache / figure, dpi=90)
         np.savez(file, **kept)
         print(f"{file.stem}: {kept['cpu']:.0f} s of CPU", flush=True)
     return dict(np.load(file))

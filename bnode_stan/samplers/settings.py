@@ -69,8 +69,8 @@ class Hamiltonian:
 class Langevin:
     """SGLD, whose step at iteration t = 0, 1, ... is step_size × (offset + t)^(−decay): (a, b, γ).
 
-    A warm-up by full-batch HMC finds the preconditioner and, if none is given, a first step that leaves
-    standard deviations about 5% too large at worst. With a step and no preconditioning, all of it is SGLD.
+    A warm-up by full-batch HMC finds the preconditioner and, if none is given, a first step that aims at
+    standard deviations within 5%. With a step and no preconditioning, all of it is SGLD.
     `minibatches` uses the target's batches, if it has any; a model's hold `batch_size` segments or series.
     """
 

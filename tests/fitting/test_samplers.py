@@ -8,11 +8,9 @@ import stanli
 from samplers.known_posteriors import LOG_EVIDENCE, assert_normal
 from scipy.stats import norm
 
-from bnode_stan import InputError, Model, fit, load, neural_ode
+from bnode_stan import InputError, Model, fit, load, neural_ode, sample_stan
 from bnode_stan.cli import main
 from bnode_stan.fitting.binding import bind, tidy
-from bnode_stan.fitting.figures import sampler_figures
-from bnode_stan.fitting.stan_files import sample_stan
 from bnode_stan.program.minibatches import minibatches
 from bnode_stan.samplers import run
 from bnode_stan.samplers.checkpoints import prune
@@ -66,7 +64,7 @@ def test_hot_states_stay_on_their_rungs_and_the_ladder_is_saved(tmp_path):
     assert float(ladder["log_evidence"]) == pytest.approx(LOG_EVIDENCE, abs=0.05)
     assert "round trips" in str(result.diagnostics)
     assert f"Log evidence {float(ladder['log_evidence']):.2f}" in str(result.diagnostics)
-    assert list(sampler_figures(result)) == ["tempering", "rungs"]
+    assert list(result.figures()) == ["tempering", "rungs"]
 
 
 @pytest.mark.parametrize("sampler", ["pt", "adaptive-pt"])

@@ -8,7 +8,6 @@ from scipy.interpolate import BSpline
 from bnode_stan import InputError, Model, fit, load, neural_ode
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.fitting.binding import bind, tidy
-from bnode_stan.fitting.figures import sampler_figures
 from bnode_stan.fitting.smoothing import Smoother
 from bnode_stan.program.splines import Splines
 from bnode_stan.samplers.profile import Smooth
@@ -90,7 +89,7 @@ def test_sft2_forecasts_from_its_spline_and_keeps_its_figures(tmp_path):
     np.testing.assert_allclose(trend[..., 1], posterior["x"][..., -1] + 2 * posterior["slope"])
     np.testing.assert_allclose(posterior["x0"], posterior["x"][..., 0])
     assert "SFT2 is approximate" in str(result.diagnostics)
-    assert [ax.get_title() for ax in sampler_figures(result)["rungs"].axes[:3]] == ["y", "slope", ""]
+    assert [ax.get_title() for ax in result.figures()["rungs"].axes[:3]] == ["y", "slope", ""]
 
 
 @pytest.fixture(scope="module")
