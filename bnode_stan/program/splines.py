@@ -63,7 +63,7 @@ class Splines:
 
     def _first_active(self, times: Floats) -> Integers:
         after: Integers = np.searchsorted(self.knots, times, side="right")
-        return after.clip(_DEGREE + 1, self._count) - _DEGREE - 1
+        return np.asarray(after.clip(_DEGREE + 1, self._count) - _DEGREE - 1)
 
     @cached_property
     def band(self) -> int:
