@@ -8,7 +8,7 @@ import pandas as pd
 
 import bnode_stan as bnode
 from bnode_stan.engines.in_process import InProcess
-from bnode_stan.fitting.binding import bind, tidy
+from bnode_stan.fitting.binding import bind, settled, tidy
 from bnode_stan.fitting.starts import guesses
 
 # BMJ, 4 March 1978, as tabulated by De Vries et al.
@@ -72,7 +72,8 @@ def decay_data():
 
 def bound(model, frame, seed=0, may_centre=True, **stepping):
     """The problem, and a point at which its weights and noise are far from zero."""
-    problem, sketch = bind(model, tidy(model, frame))
+    frame = tidy(model, frame)
+    problem, sketch = bind(settled(model, frame), frame)
     problem = replace(problem.stepped(**stepping), may_centre=may_centre)
     rng = np.random.default_rng(seed)
     position = InProcess(problem.fit_program()).unconstrain(guesses(problem, sketch, 1, rng, 0.5)[0])

@@ -9,7 +9,14 @@ from cyclopts import Parameter
 
 from bnode_stan.cli.fitting_options import Fitting
 from bnode_stan.cli.options import Modelling, Reading, Spreading
-from bnode_stan.cli.outputs import CHECKPOINTS, FORECAST_FILES, check_folder, write_fit, write_forecast
+from bnode_stan.cli.outputs import (
+    CHECKPOINTS,
+    FIT_FILES,
+    FORECAST_FILES,
+    check_folder,
+    write_fit,
+    write_forecast,
+)
 from bnode_stan.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,7 +37,7 @@ def _fitted(
     from bnode_stan.fitting.apart import fit_apart
     from bnode_stan.fitting.run import fit
 
-    check_folder(out, ["fit.nc", "summary.csv", *FORECAST_FILES], [data, modelling.model])
+    check_folder(out, [*FIT_FILES, *FORECAST_FILES], [data, modelling.model])
     model, frame = modelling.with_data(data, reading)
     options = options | {"checkpoints": out / CHECKPOINTS}
     if spreading.is_apart(modelling, frame):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from bnode_stan.errors import InputError
 from bnode_stan.files import replacing, write_csv
+from bnode_stan.fitting.figures import FIGURE_STEMS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 CHECKPOINTS = ".checkpoints"
 NOT_CONVERGED = 3
+FIT_FILES = ("fit.nc", "summary.csv", *(f"{stem}.png" for stem in FIGURE_STEMS))
 FORECAST_FILES = ("forecast.csv", "forecast.png")
 _SPLITS = {"summary": (), "by_horizon": ("horizon",), "by_series": ("series",)}
 SCORE_FILES = ("scores.csv", "scores.png", *(f"{name}.csv" for name in _SPLITS))

@@ -24,7 +24,7 @@ FILES = ("model.stan", "data.json", "inits.json")
 def stan_code(model: Model, frame: pd.DataFrame | None) -> str:
     columns_of(model)
     if frame is None:
-        return fit_text(Parts(model.system, first_method(model)))
+        return fit_text(Parts(model.replace(weekdays=[]).system, first_method(model)))
     return _program(model, frame, 0).code
 
 

@@ -10,6 +10,7 @@ from bnode_stan.errors import InputError
 from bnode_stan.model.assembly import assemble
 from bnode_stan.model.description import Description
 from bnode_stan.model.parsing import suggestion
+from bnode_stan.model.process_noise import NOISE_STEP
 from bnode_stan.model.system import System
 
 if TYPE_CHECKING:
@@ -57,6 +58,13 @@ class Model(Description):
         """A copy with other values for some top-level keys."""
         return type(self)(**(self.to_dict() | keys))
 
+    def with_noise(self, on: bool, **keys: Any) -> Self:
+        """A copy with the default process noise or with none, wherever this model sets its own."""
+        changed: dict[str, Any] = self.to_dict() | {"process_noise": on}
+        (changed.get("neural_ode") or {}).pop("process_noise", None)
+        changed["scales"] = {name: x for name, x in self.scales.items() if name != NOISE_STEP.text}
+        return type(self)(**(changed | keys))
+
     def fix(self, values: Mapping[str, float]) -> Self:
         """A copy with constants changed, or parameters held fixed."""
         known = [*self.system.parameters, *self.system.constants]
@@ -67,7 +75,7 @@ class Model(Description):
         return self.replace(parameters=free, constants={**self.constants, **values})
 
     def stan_code(self, frame: "pd.DataFrame | None" = None) -> str:
-        """The Stan program. Several series, censored values and long series of counts change its text."""
+        """The Stan program for the frame. With none, it is for one series, uncensored and without weekdays."""
         from bnode_stan.fitting.exporting import stan_code
 
         return stan_code(self, frame)

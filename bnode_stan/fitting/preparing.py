@@ -1,7 +1,5 @@
 """From a model and a frame to a problem that can be solved, and good starts for it."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
@@ -65,12 +63,10 @@ def _relaxed(model: Model, problem: Problem) -> tuple[Problem, Sketch] | None:
         or len(problem.data.points.numbers) < 4
     ):
         return None
-    keys: dict[str, Any] = model.to_dict() | {"process_noise": True, "solver": "rk4"}
-    keys.get("neural_ode", {}).pop("process_noise", None)
     same = {
         name: value
         for name, value in problem.scales.items()
         if name.startswith(("centres", "spreads", "gains"))
     }
-    loosened = Model(**(keys | {"scales": same}))
+    loosened = model.with_noise(True, solver="rk4", scales=same)
     return bind_dataset(loosened, problem.data)

@@ -11,6 +11,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from bnode_stan.arrays import Floats
+from bnode_stan.data.wording import counted
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.fitting import trees
 from bnode_stan.fitting.binding import settled, tidy
@@ -25,7 +26,6 @@ from bnode_stan.fitting.sampling import Plan, Runs, sampler_settings, usable_cor
 from bnode_stan.fitting.smooth_runs import SmoothLadder
 from bnode_stan.fitting.smoothing import check_smoothable
 from bnode_stan.fitting.stepping import MOST_ERROR, refined, step_error
-from bnode_stan.model.process_noise import NOISE_STEP
 from bnode_stan.program.problem import Problem
 from bnode_stan.results.diagnostics import Diagnostics
 from bnode_stan.results.summary import scalars
@@ -91,7 +91,8 @@ def fit(
     if isinstance(chosen, SmoothTempering):
         check_smoothable(model.system)
     quietened = sampler == "mle" and model.system.noise is not None
-    model = _without_noise(model) if quietened else model
+    # Free process noise would pass the path through the data and leave the parameters with no maximum.
+    model = model.with_noise(False) if quietened else model
     frame = tidy(model, frame)
     model = settled(model, frame)
     workers = Workers(cores)
@@ -121,6 +122,9 @@ def fit(
             "Process noise has no maximum likelihood, so mle fitted the exact equations. map keeps the noise."
         )
         verdict = replace(verdict, notes=(*verdict.notes, exact))
+    if left_out := frame.attrs.get("left_out"):
+        recent = f"The model's window left out the first {counted(left_out, 'row')}. --window 0 fits all."
+        verdict = replace(verdict, notes=(*verdict.notes, recent))
     groups = trees.fitted_groups(problem, output, drawn.statistics)
     groups |= _tempering_groups(problem, drawn, runs.smooth)
     tree = xr.DataTree.from_dict(groups | {"constant_data": trees.frame_dataset(frame)})
@@ -132,14 +136,6 @@ def fit(
     }
     tree.attrs |= {f"{name}_version": version(name) for name in ("bnode_stan", "stanli", "cmdstanpy")}
     return Fit(model, frame, problem.scales, problem.stepping, sampler, seed, verdict, tree)
-
-
-def _without_noise(model: Model) -> Model:
-    """Free process noise would pass the path through the data and leave the parameters with no maximum."""
-    keys: dict[str, Any] = model.to_dict() | {"process_noise": False}
-    keys.get("neural_ode", {}).pop("process_noise", None)
-    keys["scales"] = {name: x for name, x in model.scales.items() if name != NOISE_STEP.text}
-    return Model(**keys)
 
 
 def _step_error(problem: Problem, drawn: Draws, smooth: SmoothLadder | None) -> float:

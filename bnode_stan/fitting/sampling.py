@@ -19,7 +19,7 @@ from bnode_stan.program.minibatches import minibatches
 from bnode_stan.program.problem import Problem
 from bnode_stan.samplers import driver
 from bnode_stan.samplers.checkpoints import checkpoint_file, prune
-from bnode_stan.samplers.metric import Metric, from_curvature
+from bnode_stan.samplers.metric import Metric, at_starts
 from bnode_stan.samplers.nuts import Nuts, NutsChains
 from bnode_stan.samplers.optimise import Optima
 from bnode_stan.samplers.paths import Mask
@@ -152,9 +152,7 @@ class Runs:
         metric = Metric.initial(np.zeros(target.size, dtype=bool) if loose is None else loose)
         if metric.dense.mean() < _LEAST_DENSE:
             return None
-        for _ in range(3):  # each pass probes at the scale that the last one found
-            metric = from_curvature(target, metric, starts[:2], self._workers)
-        return metric.inverse
+        return at_starts(target, metric, starts, self._workers).inverse
 
     def _nuts(self, program: StanProgram, settings: Nuts, starts: Floats, loose: Mask) -> Run:
         plan, target = self._plan, StanTarget(program)

@@ -81,7 +81,8 @@ class Parts:
         return f"{kind} {self.symbols.value(name)};"
 
     def shared_data(self) -> list[str]:
-        lines = ["int<lower=1> n_series;", *map(self.declare, self.known), *scale_declarations(self.symbols)]
+        count = "int<lower=1> n_series;" if self.several_series else "int<lower=1, upper=1> n_series;"
+        lines = [count, *map(self.declare, self.known), *scale_declarations(self.symbols)]
         if self.system.segmented:
             n = len(self.system.states)
             lines.append(f"vector<lower=0>[{n}] state_unit;  // process noise is measured in these")

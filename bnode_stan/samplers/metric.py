@@ -73,6 +73,16 @@ def from_curvature(target: Target, metric: Metric, positions: Floats, workers: W
     return Metric(metric.dense, factor, metric.variances)
 
 
+def at_starts(target: Target, metric: Metric, starts: Floats, workers: Workers) -> Metric:
+    """From curvature alone, with no scale known: each pass probes at the scale that the last one found."""
+    for _ in range(4):
+        before, metric = metric, from_curvature(target, metric, starts[:2], workers)
+        growth = np.linalg.svd(np.linalg.solve(before.factor, metric.factor))[1].max(initial=0) ** 2
+        if growth < 0.98 * _MOST_GROWTH:
+            break
+    return metric
+
+
 def from_draws(metric: Metric, positions: Floats, gradients: Floats) -> Metric:
     """Correct a metric by (chains, draws, size) draws and their gradients.
 

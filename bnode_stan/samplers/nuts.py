@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.seam import SAMPLER_STATISTICS, Block, BlockDraws, Engine
 from bnode_stan.samplers.draws import Draws
-from bnode_stan.samplers.metric import Metric, from_curvature, from_draws
+from bnode_stan.samplers.metric import Metric, at_starts, from_curvature, from_draws
 from bnode_stan.samplers.run import Arrays
 from bnode_stan.samplers.settings import check, check_whole
 from bnode_stan.samplers.target import Target
@@ -71,13 +71,8 @@ class NutsChains:
         self.default_warmup, self._tuned = 20, True
 
     def begin(self, rng: Generator) -> None:
-        if self._tuned:
-            return
-        for _ in range(4):  # each pass probes at the scale that the last one found
-            before = self.metric
-            self.metric = from_curvature(self._target, before, self.positions[:2], self._workers)
-            if np.linalg.svd(np.linalg.solve(before.factor, self.metric.factor))[1].max(initial=0) < 99:
-                break
+        if not self._tuned:
+            self.metric = at_starts(self._target, self.metric, self.positions, self._workers)
 
     def warm(self, rng: Generator, iteration: int, total: int) -> None:
         """A whole stage, at its last iteration."""

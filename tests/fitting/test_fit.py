@@ -215,8 +215,9 @@ def test_bad_input_is_refused_before_sampling(model, frame, keys, message):
 def test_a_window_keeps_the_latest_rows_and_the_covariates_in_force():
     model = level(window="3 * dt", covariates=["u"], equations={"x": "u"})
     frame = pd.DataFrame({"time": range(0, 12, 2), "y": 1.0, "u": [7, *[None] * 5]})
-    fitted = bnode.fit(model, frame, "map").frame
-    assert fitted[["time", "u"]].to_numpy().tolist() == [[6, 7], [8, 7], [10, 7]]
+    fit = bnode.fit(model, frame, "map")
+    assert "left out the first 3 rows" in str(fit.diagnostics)
+    assert fit.frame[["time", "u"]].to_numpy().tolist() == [[6, 7], [8, 7], [10, 7]]
     assert len(bnode.fit(model.replace(window=0), frame, "map").frame) == 6
 
 
