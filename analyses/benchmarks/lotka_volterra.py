@@ -71,7 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path(__file__).with_suffix(".csv"))
     parser.add_argument(
-        "--iterations", type=int, default=30, help="of plain NUTS's warm-up, and of its draws"
+        "--iterations", type=int, default=20, help="of plain NUTS's warm-up, and of its draws"
     )
     parser.add_argument("--quick", action="store_true", help="a tiny network and short chains")
     given = parser.parse_args()
