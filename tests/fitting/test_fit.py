@@ -225,7 +225,7 @@ def test_daily_counts_get_weekday_effects_and_weekly_ones_do_not():
     dates = pd.date_range("2024-01-01", periods=28)
     factors = np.array([1.6, 1.2, 1, 1, 1, 0.5, 0.3])
     frame = pd.DataFrame(
-        {"time": dates, "cases": np.random.default_rng(0).poisson(500 * factors[dates.weekday])}
+        {"time": dates, "cases": np.random.default_rng(0).poisson(500 * factors[dates.day_of_week])}
     )
     trend = (
         bnode.fit(bnode.epidemic(), frame, "map").forecast(7).draws["cases_trend"].median(["chain", "draw"])

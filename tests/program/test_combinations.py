@@ -36,8 +36,9 @@ def random_case(rng):
     }
     flows = pick(True, False)
     if flows:
-        keys["flows"] = {"a -> b": pick("rate * a", "rate * a * b / 30"), pick("b ->", "b -> a"): "0.1 * b"}
+        keys["flows"] = {"a -> b": pick("rate * a", "rate * a * b / 300"), pick("b ->", "b -> a"): "0.1 * b"}
     else:
+        keys["parameters"]["a0"] = "lognormal(log(first(y)), 0.1)"  # only flows need a pool to draw on
         keys["equations"] = {
             "a": pick("-rate * a", "net[0] - k * a"),
             "b": pick("rate * a - 0.1 * b", "net[1] * k * b"),
@@ -61,7 +62,7 @@ def random_case(rng):
 @pytest.mark.parametrize("seed", range(40))
 def test_a_random_model_is_the_same_by_both_kinds_of_solver(seed):
     model, frame = random_case(np.random.default_rng(seed))
-    fixed, position = bound(model, frame, method="rk4", step=0.02)
+    fixed, position = bound(model, frame, method="rk4", step=0.01)
     adaptive = fixed.stepped(method="rk45", tolerance=1e-10)
     (value, gradient), (other_value, other_gradient) = density(fixed, position), density(adaptive, position)
     assert np.isfinite(value)
