@@ -94,9 +94,10 @@ class Compiled:
         return float(row[0]), row[1:]
 
     def nuts(self, block: Block) -> BlockDraws:
-        # With all of warm-up in the first phase, CmdStan tunes the step size alone.
-        tuning = {"adapt_delta": block.target_acceptance, "adapt_init_phase": block.warmup}
-        tuning |= {"adapt_metric_window": 0, "adapt_step_size": 0}
+        # With all of warm-up in the last phase, CmdStan tunes the step size alone. An empty window that
+        # ended any later than the start would reset the step to 1.
+        tuning = {"adapt_delta": block.target_acceptance, "adapt_step_size": block.warmup}
+        tuning |= {"adapt_init_phase": 0, "adapt_metric_window": 0}
         with tempfile.TemporaryDirectory() as folder:
             fit = self._model.sample(
                 data=dict(self.program.data),

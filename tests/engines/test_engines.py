@@ -53,8 +53,9 @@ def test_the_engines_agree_on_density_and_gradient(preset, solver, monkeypatch):
 
 @pytest.mark.parametrize("engine", ["stanli", "cmdstan"])
 def test_lynx_hare_matches_posteriordb(engine):
-    fit = bnode.fit(*lynx_hare(), engine=engine)
+    fit = bnode.fit(*lynx_hare(), engine=engine, target_acceptance=0.95)
     assert fit.diagnostics.converged
+    assert fit.tree["sample_stats"]["acceptance_rate"].mean() > 0.9
     for name, (mean, sd) in LYNX_HARE_REFERENCE.items():
         assert_same_posterior(fit.tree["posterior"][name], mean, sd, reference_error=sd / 100)
 
