@@ -53,7 +53,8 @@ def fit_apart(
     frames = split_series(read_table(frame, value=columns_of(model)))
     for name, rows in frames.items():
         try:
-            bind(settled(model, tidy(model, rows)), tidy(model, rows))
+            recent = tidy(model, rows)
+            bind(settled(model, recent), recent)
         except InputError as error:
             raise InputError(f'In the series "{name}": {error}') from None
     folder = options.pop("checkpoints", None)

@@ -130,8 +130,8 @@ def _held(problem: Problem, engine: InProcess) -> NDArray[np.bool_]:
 
 def climbed(problem: Problem, candidates: list[Values], count: int, workers: Workers) -> list[Optimum]:
     """The ends of climbs from the `count` best candidates, the highest first. Empty if none is possible."""
-    target = _Climbable(problem.fit_program())
-    engine = InProcess(problem.fit_program())
+    program = problem.fit_program()
+    target, engine = _Climbable(program), InProcess(program)
     target.held = _held(problem, engine)
     positions = [engine.unconstrain(values) for values in candidates]
     heights = np.array(workers.share(target.log_density, positions))
