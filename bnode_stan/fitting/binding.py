@@ -15,6 +15,7 @@ from bnode_stan.model.expressions import ZERO, Name, Number, coefficient, evalua
 from bnode_stan.model.parsing import Scope, parse
 from bnode_stan.program.dataset import Dataset, clock_and_rows, dataset, time_text
 from bnode_stan.program.problem import Problem, Stepping
+from bnode_stan.program.projection import whitened
 from bnode_stan.program.scales import Sketch, measure
 
 
@@ -86,7 +87,8 @@ def bind(model: Model, frame: pd.DataFrame) -> tuple[Problem, Sketch]:
 def bind_dataset(model: Model, data: Dataset) -> tuple[Problem, Sketch]:
     sketch = Sketch(model.system, data)
     stepping = Stepping(first_method(model), model.step or data.clock.spacing.length)
-    return Problem(model.system, data, measure(sketch, model.scales), stepping, 1 / model.temperature), sketch
+    problem = Problem(model.system, data, measure(sketch, model.scales), stepping, 1 / model.temperature)
+    return whitened(problem, sketch), sketch
 
 
 def _check_population(problem: Problem) -> None:

@@ -11,16 +11,19 @@ import numpy as np
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.compiled import Compiled, require_cmdstan
 from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.preconditioned import Preconditioned
 from bnode_stan.engines.seam import StanProgram
 from bnode_stan.errors import InputError
+from bnode_stan.fitting.guided import Guide
 from bnode_stan.fitting.smooth_runs import SmoothLadder
 from bnode_stan.fitting.starts import loose_coordinates
+from bnode_stan.program.guides import noisy_copy
 from bnode_stan.program.minibatches import minibatches
 from bnode_stan.program.problem import Problem
 from bnode_stan.samplers import driver
 from bnode_stan.samplers.checkpoints import checkpoint_file, prune
 from bnode_stan.samplers.metric import Metric, at_starts
-from bnode_stan.samplers.nuts import Nuts, NutsChains
+from bnode_stan.samplers.nuts import Nuts, NutsChains, Shown
 from bnode_stan.samplers.optimise import Optima
 from bnode_stan.samplers.paths import Mask
 from bnode_stan.samplers.run import Progress, Run, Sampler
@@ -39,7 +42,7 @@ from bnode_stan.samplers.target import Target
 from bnode_stan.samplers.workers import Workers
 
 SAMPLERS = ("nuts", *SAMPLER_NAMES)
-_ENGINES: dict[str, type[InProcess | Compiled]] = {"stanli": InProcess, "cmdstan": Compiled}
+_ENGINES: dict[str, type[InProcess | Compiled]] = {"stanli": Preconditioned, "cmdstan": Compiled}
 _LEAST_DENSE = 0.1  # of the coordinates; if nearly all are weights, a learnt diagonal serves better
 
 
@@ -105,6 +108,9 @@ class Runs:
         program = problem.fit_program(jacobians=not isinstance(settings, Optimise))
         loose = loose_coordinates(problem, InProcess(program))
         if isinstance(settings, Nuts):
+            if copy := noisy_copy(problem):
+                guide = Guide(problem, copy)
+                return self._nuts(guide.program, settings, guide.guided(starts), guide.loose, guide.exact)
             return self._nuts(program, settings, starts, loose)
         batches = []
         if isinstance(settings, Langevin) and settings.minibatches:
@@ -154,9 +160,13 @@ class Runs:
             return None
         return at_starts(target, metric, starts, self._workers).inverse
 
-    def _nuts(self, program: StanProgram, settings: Nuts, starts: Floats, loose: Mask) -> Run:
+    def _nuts(
+        self, program: StanProgram, settings: Nuts, starts: Floats, loose: Mask, shown: Shown | None = None
+    ) -> Run:
         plan, target = self._plan, StanTarget(program)
-        chains = NutsChains(_ENGINES[plan.engine](program), target, settings, plan.cores, starts, loose)
+        chains = NutsChains(
+            _ENGINES[plan.engine](program), target, settings, plan.cores, starts, loose, shown
+        )
         if self._chains:
             chains.take_over(self._chains)
         warmup, self._chains = None if self._chains else plan.warmup, chains

@@ -10,7 +10,9 @@ from bnode_stan.model.priors import standard_prior
 from bnode_stan.model.system import PACE, Flow, Noise
 
 NOISE_STEP = Name("noise_step()")
-_STATE_NOISE = 0.025  # of a state's spread, in the time that it takes to cross that spread
+STATE_NOISE = (
+    call("sqrt", PACE) * 0.025
+)  # of a state's spread, in the time that it takes to cross that spread
 _RATE_NOISE = standard_prior("lognormal", Number(math.log(0.15)), Number(0.4))
 _FIXED_RATE_NOISE = 0.1
 _RATE_MEMORY = 4  # noise steps
@@ -70,5 +72,5 @@ def _state_sizes(draft: Draft, section: NoiseSection) -> dict[str, Expression]:
     if isinstance(section.size, dict):
         raise InputError("noise on states has one size. Each state's share follows its rate of change.")
     if section.size is None:
-        return dict.fromkeys(draft.initial, call("sqrt", PACE) * _STATE_NOISE)
+        return dict.fromkeys(draft.initial, STATE_NOISE)
     return dict.fromkeys(draft.initial, draft.positive("process_noise", section.size))

@@ -40,6 +40,11 @@ def _data(parts: Parts) -> list[str]:
             "array[n_columns] int start_index;  // where each segment starts, among the initial states and knots",
             "array[n_columns] int end_slot;",
         ]
+    if parts.whitened and parts.projected:
+        lines += [
+            "int<lower=1> n_basis;",
+            "matrix[n_columns, n_basis] basis;  // on which the last layer is whitened",
+        ]
     if parts.centring.flows:
         lines.append("array[n_columns * n_intervals] int interval_slot;")
     return [
@@ -102,7 +107,7 @@ def _whitened(parts: Parts) -> list[str]:
     if network is None:
         return []
     symbols = parts.symbols
-    body = last_layer(symbols, network, Dialect(symbols, "n_columns"))
+    body = last_layer(symbols, network, Dialect(symbols, "n_columns"), parts.projected)
     for name in symbols.per_series & {*parts.system.parameters, *parts.known}:
         body = [re.sub(rf"\b{symbols.value(name)}\b", r"\g<0>[column_series]", line) for line in body]
     units, columns = network.shapes[-1]
@@ -117,8 +122,7 @@ def _whitened(parts: Parts) -> list[str]:
 def _path(parts: Parts) -> list[str]:
     """Declare `path`, and the process noise that it took."""
     system, of, solve = parts.system, parts.symbols.of, parts.solve
-    slots = "(n_steps + 1) * n_columns"
-    lines = parts.layers()
+    slots, lines = solve.slots, parts.layers()
     if system.segmented:
         none = ["rep_matrix(0, 1, n_columns)"] * len(system.states)
         solved = f"append_col({solve.call('', 'start', none)}, finish)"

@@ -9,7 +9,7 @@ from bnode_stan.arrays import Integers
 from bnode_stan.engines.seam import StanProgram
 from bnode_stan.program.problem import Problem
 from bnode_stan.program.solvers import Solve
-from bnode_stan.program.variants import field_values, variant_text
+from bnode_stan.program.variants import field_values, grid_lines, grid_names, variant_text
 
 _BATCH = "batch_"
 # Below these, a batch costs little less than the whole, since columns advance together.
@@ -36,9 +36,8 @@ def minibatches(problem: Problem, size: int | None) -> list[StanProgram]:
     count = -(-columns // (size or (_USUAL_SEGMENTS if segmented else _USUAL_SERIES)))
     if count == 1 or problem.centring.flows:
         return []
-    grid = [line for line in parts.grid_data(_BATCH) if line.split(";")[0].split()[-1] in _grid(problem)]
     data = [
-        *grid,
+        *grid_lines(parts, _BATCH),
         f"array[{_BATCH}n_columns] int chosen;",
         "array[(n_steps + 1) * n_columns] int from_batch;",
         "int<lower=1> n_batches;",
@@ -58,19 +57,11 @@ def minibatches(problem: Problem, size: int | None) -> list[StanProgram]:
     ]
 
 
-def _grid(problem: Problem) -> list[str]:
-    """The data that `solve` reads."""
-    names = ["n_steps", "n_columns", "clock", "column_series"] + ["event"] * bool(problem.system.noise)
-    names += [problem.parts.symbols.of("steps", name) for name in problem.system.covariates]
-    names += ["n_pieces", "pieces"] * (problem.stepping.method != "rk4")
-    return [_BATCH + name for name in names]
-
-
 def _data(problem: Problem, data: dict[str, Any], chosen: Integers, count: int) -> dict[str, Any]:
     of, columns, length = problem.parts.symbols.of, data["n_columns"], data["n_steps"] + 1
     place = np.full(columns, -1)
     place[chosen] = np.arange(len(chosen))
-    batch = {name: data[name] for name in (name.removeprefix(_BATCH) for name in _grid(problem))}
+    batch = {name: data[name] for name in grid_names(problem.parts)}
     batch |= {name: x[:, chosen] for name, x in batch.items() if np.ndim(x) == 2 and name != "pieces"}
     batch |= {"n_columns": len(chosen), "column_series": data["column_series"][chosen]}
     if "pieces" in batch:

@@ -26,6 +26,7 @@ class Parts:
     centring: Centring = UNCENTRED
     censored: frozenset[str] = frozenset()
     whiten: bool = True
+    projected: bool = False
 
     @cached_property
     def whitened(self) -> Network | None:

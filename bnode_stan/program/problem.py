@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bnode_stan.arrays import Floats
 from bnode_stan.engines.seam import StanProgram
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import evaluate, names
@@ -49,6 +50,7 @@ class Problem:
     power: float = 1.0
     may_centre: bool = True
     whiten: bool = True
+    basis: Floats | None = None  # see `projection`
 
     @property
     def known(self) -> dict[str, Any]:
@@ -60,8 +62,9 @@ class Problem:
     @cached_property
     def parts(self) -> Parts:
         censored = frozenset(name for name, limits in self.data.limits.items() if np.isfinite(limits).any())
+        several, projected = self.data.n_series > 1, self.basis is not None
         return Parts(
-            self.system, self.stepping.method, self.data.n_series > 1, self.centring, censored, self.whiten
+            self.system, self.stepping.method, several, self.centring, censored, self.whiten, projected
         )
 
     @cached_property
@@ -113,6 +116,8 @@ class Problem:
         if system.segmented:
             for kind in ("centre", "spread"):
                 values[f"state_{kind}"] = [self.scales[scale(kind, state).text] for state in system.states]
+        if self.basis is not None:
+            values |= {"n_basis": self.basis.shape[1], "basis": self.basis}
         values["log_prior_mass"] = sum(
             float(np.broadcast_to(prior.log_mass(self.known), self.shape_of(name)).sum())
             for name, prior in system.parameters.items()

@@ -118,7 +118,7 @@ def measure(sketch: Sketch, given: Mapping[str, float | list[float]]) -> Scales:
     put(SPACING, data.clock.spacing.length)
     put(DAY, data.clock.day)
     if system.noise:
-        put(NOISE_STEP, system.noise.step or _noise_step(system, data))
+        put(NOISE_STEP, system.noise.step or noise_step(system, data))
     for column, values in data.values.items():
         filled = np.where(np.isnan(values), data.limits[column] / 2, values)
         firsts = [row[np.isfinite(row)][0] if np.isfinite(row).any() else 1.0 for row in filled]
@@ -147,7 +147,7 @@ def measure(sketch: Sketch, given: Mapping[str, float | list[float]]) -> Scales:
     return scales
 
 
-def _noise_step(system: System, data: Dataset) -> float:
+def noise_step(system: System, data: Dataset) -> float:
     step, span = data.clock.spacing.length, data.points.numbers[-1] - data.start
     counts = any(seen.counts for seen in system.observations.values())
     most = _MOST_INTERVALS if counts or system.segmented else _MOST_SMOOTH_INTERVALS

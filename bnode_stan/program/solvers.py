@@ -72,6 +72,11 @@ class Solve:
         )
 
     @property
+    def slots(self) -> str:
+        """How many columns a call on the fit's grid returns."""
+        return "(n_steps + 1) * n_columns"
+
+    @property
     def trees(self) -> list[Expression]:
         return [*self.system.equations.values(), *(flow.rate for flow in self.system.flows)]
 

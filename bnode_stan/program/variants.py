@@ -24,6 +24,19 @@ def field_values(instance: Any) -> dict[str, Any]:
     return {field.name: getattr(instance, field.name) for field in fields(instance)}
 
 
+def grid_names(parts: Parts) -> list[str]:
+    """The data that `solve` reads."""
+    names = ["n_steps", "n_columns", "clock", "column_series"] + ["event"] * bool(parts.system.noise)
+    names += [parts.symbols.of("steps", name) for name in parts.system.covariates]
+    return names + ["n_pieces", "pieces"] * (parts.method != "rk4")
+
+
+def grid_lines(parts: Parts, prefix: str) -> list[str]:
+    """Their declarations, for another grid."""
+    wanted = [prefix + name for name in grid_names(parts)]
+    return [line for line in parts.grid_data(prefix) if line.split(";")[0].split()[-1] in wanted]
+
+
 def variant_text(parts: Parts, solve: Solve, additions: Mapping[str, list[str]]) -> str:
     """The fit's text with another `solve`, and with lines added at the end of the named blocks."""
     code = fit_text(_Resolved(**field_values(parts), replacement=solve))

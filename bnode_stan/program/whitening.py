@@ -12,8 +12,6 @@ from bnode_stan.program.layout import braced
 from bnode_stan.program.networks import hidden_scale, last_hidden_layer, network_values, scaled_layers
 from bnode_stan.program.symbols import Dialect, Symbols
 
-_MOST_FEATURES = 257  # the factorisation grows with their cube
-
 
 @dataclass(frozen=True)
 class LinearUse:
@@ -37,20 +35,26 @@ def whitened_network(system: System) -> Network | None:
     """The first network whose every output is a linear term of an equation on segments."""
     for network in system.networks if system.segmented else ():
         linear = all(linear_use(system, network, output) for output in network.output_names)
-        if (
-            linear
-            and network.shapes[-1][1] <= _MOST_FEATURES
-            and network.layers.hidden
-            and network not in system.networks_in(*system.initial.values())
-        ):
+        if linear and network.layers.hidden and network not in system.networks_in(*system.initial.values()):
             return network
     return None
 
 
-def last_layer(symbols: Symbols, network: Network, series: Dialect) -> list[str]:
-    """Set the last layer and log_jacobian, given `start`, `finish` and `kick_sd` for every column."""
-    system, of = symbols.system, symbols.of
-    uses = [use for output in network.output_names if (use := linear_use(system, network, output))]
+def _uses(system: System, network: Network) -> list[LinearUse]:
+    return [use for output in network.output_names if (use := linear_use(system, network, output))]
+
+
+def shares_factorisation(system: System, network: Network) -> bool:
+    """Default scales give every state the same ratio of gain to noise, so one factorisation can serve all."""
+    return network.layers.scaled and all(use.factor == ONE for use in _uses(system, network))
+
+
+def last_layer(symbols: Symbols, network: Network, series: Dialect, projected: bool) -> list[str]:
+    """Set the last layer and log_jacobian, given `start`, `finish` and `kick_sd` for every column.
+
+    If `projected`, the regression's cases are the combinations of segments in the columns of `basis`.
+    """
+    system, of, uses = symbols.system, symbols.of, _uses(symbols.system, network)
     trees = [*network.inputs, *(tree for use in uses for tree in (use.factor, use.offset))]
     used = system.mentioned(*trees)
     features = network.shapes[-1][1]
@@ -69,17 +73,13 @@ def last_layer(symbols: Symbols, network: Network, series: Dialect) -> list[str]
         if state in used
     ]
     lines += network_values(series, trees)
-    lines.append(
-        f"matrix[{features}, n_columns] features = append_row(({last_hidden_layer(series, network)}"
-        f" - {centre!r}) / {spread!r}, rep_row_vector(1, n_columns));"
-    )
+    lines.append(f"matrix[{features - 1}, n_columns] units = {last_hidden_layer(series, network)};")
 
     def gain(index: int) -> str:
         row = system.states.index(uses[index].state) + 1
         return f"({of('gains', network.name)}[{index + 1}] / kick_sd[{row}])"
 
-    # Default scales give every state the same ratio of gain to noise, so one factorisation serves them all.
-    shared = network.layers.scaled and all(use.factor == ONE for use in uses)
+    shared = shares_factorisation(system, network)
     for group in [range(len(uses))] if shared else [range(i, i + 1) for i in range(len(uses))]:
         first, rows = group[0], f"{group[0] + 1}:{group[-1] + 1}"
         targets = []
@@ -92,14 +92,35 @@ def last_layer(symbols: Symbols, network: Network, series: Dialect) -> list[str]
             targets.append(f"(finish[{row}] - start[{row}]{known}) ./ sqrt(duration) / kick_sd[{row}]{match}")
         factor = "" if uses[first].factor == ONE else f" .* ({series.full(uses[first].factor)})"
         weight = f"{prior_scale!r} * {gain(first)} * sqrt(duration){factor}"
+        design = _projected_design if projected else _design
+        fitted = (
+            f"{'few_cases' if projected else 'regression'}_weights(L, X, [{', '.join(targets)}]"
+            f"{' * basis' * projected}, {of('residual', network.name)}[{rows}])"
+        )
         lines += braced(
             "",
             [
-                f"matrix[{features}, n_columns] X = diag_post_multiply(features, {weight});",
-                f"matrix[{features}, {features}] L = cholesky_decompose(add_diag(tcrossprod(X), 1.0));",
-                f"{of('w', network.layer_names[-1])}[{rows}] = {prior_scale!r} * regression_weights(L, X, "
-                f"[{', '.join(targets)}], {of('residual', network.name)}[{rows}]);",
+                *design(features, centre, spread, weight),
+                f"{of('w', network.layer_names[-1])}[{rows}] = {prior_scale!r} * {fitted};",
                 f"log_jacobian += {len(group)} * ({features} * log({prior_scale!r}) - sum(log(diagonal(L))));",
             ],
         )
     return lines
+
+
+def _design(features: int, centre: float, spread: float, weight: str) -> list[str]:
+    return [
+        f"matrix[{features}, n_columns] X = diag_post_multiply(append_row((units - {centre!r}) / {spread!r},"
+        f" rep_row_vector(1, n_columns)), {weight});",
+        f"matrix[{features}, {features}] L = cholesky_decompose(add_diag(tcrossprod(X), 1.0));",
+    ]
+
+
+def _projected_design(features: int, centre: float, spread: float, weight: str) -> list[str]:
+    return [
+        f"matrix[n_columns, n_basis] weighted = diag_pre_multiply({weight}, basis);",
+        "row_vector[n_basis] bias = rep_row_vector(1, n_columns) * weighted;",
+        f"matrix[{features}, n_basis] X = append_row((units * weighted"
+        f" - rep_matrix({centre!r} * bias, {features - 1})) / {spread!r}, bias);",
+        "matrix[n_basis, n_basis] L = cholesky_decompose(add_diag(crossprod(X), 1.0));",
+    ]

@@ -1,5 +1,6 @@
 """Stan's NUTS, run in blocks, with a metric that all chains learn together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,8 @@ from bnode_stan.samplers.run import Arrays
 from bnode_stan.samplers.settings import check, check_whole
 from bnode_stan.samplers.target import Target
 from bnode_stan.samplers.workers import Workers
+
+Shown = Callable[[Floats], Floats]
 
 _BLOCK = 50
 _STAGES = (0.0, 0.1, 0.3, 0.7, 1.0)  # of warm-up; the metric is learned anew after each but the last
@@ -39,7 +42,10 @@ def _too_divergent(block: BlockDraws) -> bool:
 
 
 class NutsChains:
-    """A sampler for `Run`. The engine samples, and the target serves to measure curvature."""
+    """A sampler for `Run`. The engine samples, and the target serves to measure curvature.
+
+    `shown` turns the sampled positions into those that are handed out, if they differ.
+    """
 
     default_warmup = 200
     default_thin = 1
@@ -52,7 +58,9 @@ class NutsChains:
         cores: int,
         starts: Floats,
         loose: NDArray[np.bool_] | None = None,
+        shown: Shown | None = None,
     ) -> None:
+        self._shown = shown or (lambda positions: positions)
         self._engine, self._target, self._settings, self._cores = engine, target, settings, cores
         self._workers = Workers(cores)
         self.positions = np.array(starts, dtype=float)
@@ -65,7 +73,8 @@ class NutsChains:
 
     def take_over(self, other: "NutsChains") -> None:
         """Go on with the tuning of chains on a nearly equal posterior, so that a short warm-up will do."""
-        if other._acceptance > self._acceptance:  # they met divergences, so their tuning is no guide
+        met_divergences = other._acceptance > self._acceptance
+        if met_divergences or other.positions.shape != self.positions.shape:
             return
         self.restore(other.state() | {"positions": self.positions, "waiting": self._waiting})
         self.default_warmup, self._tuned = 20, True
@@ -159,4 +168,4 @@ class NutsChains:
         gradients = int(self._warmup_gradients + records["gradients"].sum())
         failures = int(statistics["diverging"].sum())
         problems = (problem,) if diverged > _MOST_DIVERGENT else ()
-        return Draws(records["positions"], statistics, failures, gradients, problems)
+        return Draws(self._shown(records["positions"]), statistics, failures, gradients, problems)

@@ -11,3 +11,10 @@ matrix scaled_layer(matrix raw, int n, vector centre, vector spread, vector gain
 matrix regression_weights(matrix L, matrix X, matrix Y, matrix E) {
   return mdivide_right_tri_low(mdivide_left_tri_low(L, X * Y')' + E, L);
 }
+
+// The same, at less cost, for fewer cases than features. L is the Cholesky factor of I + X' * X, and the log
+// Jacobian is again -sum(log(diagonal(L))) for each row. The square root is that of Andrews (1968).
+matrix few_cases_weights(matrix L, matrix X, matrix Y, matrix E) {
+  return E + mdivide_right_tri_low((mdivide_left_tri_low(L, Y')
+                                    - mdivide_left_tri_low(add_diag(L, 1.0), (E * X)'))', L) * X';
+}
