@@ -66,11 +66,10 @@ def _path_guess(problem: Problem, sketch: Sketch) -> Values:
                 row[:] = (at_knots(sketch.observed[state]).ravel() - centre) / spread
     if column := problem.centring.column:
         flow = problem.centring.flows[0]
-        periods = np.diff(np.append(data.start, knots)) / data.clock.spacing.length
         share = 1.0 if system.counts_incidence(column) else 0.3
         if is_infection(system, flow):
             share /= float(np.max(typical_values(sketch, problem.scales)[str(flow.source)])) or 1
-        values[of("z", flow.name)] = np.log(at_knots(sketch.positive(column)) * periods * share).T
+        values[of("z", flow.name)] = problem.pinned(column) * np.log(problem.amounts(column) * share)
     else:
         for flow in problem.centring.flows:
             usual = float(np.median(np.abs(evaluate(hazard(flow), typical_values(sketch, problem.scales)))))

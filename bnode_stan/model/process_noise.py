@@ -18,6 +18,11 @@ _FIXED_RATE_NOISE = 0.1
 _RATE_MEMORY = 4  # noise steps
 
 
+def memory(noise: Noise) -> Expression:
+    """The share of a flow's noise that lasts from one interval to the next."""
+    return call("exp", call("negate", NOISE_STEP / noise.timescale))
+
+
 def noise_section(description: Description) -> NoiseSection | None:
     written = description.process_noise
     if description.neural_ode and description.neural_ode.process_noise is not None:

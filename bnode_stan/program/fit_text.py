@@ -47,6 +47,8 @@ def _data(parts: Parts) -> list[str]:
         ]
     if parts.centring.flows:
         lines.append("array[n_columns * n_intervals] int interval_slot;")
+    if parts.centring.column:
+        lines.append("matrix<lower=0, upper=1>[n_intervals, n_series] pinned;  // 1 where the counts fix the flow")
     return [
         *lines,
         *(line for column in parts.columns for line in column.declarations()),
@@ -85,7 +87,7 @@ def _parameters(parts: Parts) -> list[str]:
     if system.segmented:
         lines.append(f"matrix[{len(system.states)}, n_columns] knots;  // scaled states after each segment")
     for flow in system.noisy_flows:
-        centred = f"the log {'amount or share' if parts.centring.column else 'hazard'} in each interval"
+        centred = f"the log {'amount or share' if parts.centring.column else 'hazard'} in each {'pinned ' * bool(parts.centring.column)}interval"
         note = centred if flow in parts.centring.flows else "standardised process noise"
         lines.append(f"matrix[n_intervals, n_series] {of('z', flow.name)};  // {note}")
     return [*lines, "vector[free_power] beta;"]

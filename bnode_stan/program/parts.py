@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from bnode_stan.model.expressions import Expression, call
-from bnode_stan.model.process_noise import NOISE_STEP
+from bnode_stan.model.expressions import Expression
+from bnode_stan.model.process_noise import memory
 from bnode_stan.model.system import Network, System
 from bnode_stan.program.layout import braced
 from bnode_stan.program.networks import network_values, scale_declarations, scaled_layers
@@ -54,9 +54,8 @@ class Parts:
 
     @property
     def keep(self) -> Expression:
-        """The share of a flow's noise that lasts from one interval to the next."""
         assert self.system.noise is not None
-        return call("exp", call("negate", NOISE_STEP / self.system.noise.timescale))
+        return memory(self.system.noise)
 
     @cached_property
     def known(self) -> list[str]:

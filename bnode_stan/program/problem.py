@@ -19,10 +19,10 @@ from bnode_stan.program.forecast_text import forecast_text
 from bnode_stan.program.grid import Grid, noise_knots
 from bnode_stan.program.networks import SCALE_KINDS
 from bnode_stan.program.parts import FUTURE, Parts
-from bnode_stan.program.scales import Scales
+from bnode_stan.program.scales import Scales, Sketch
 from bnode_stan.program.solvers import UNCENTRED, Centring
 
-# With fewer intervals, or a smaller usual count in one, the data do not pin the noise down.
+# With fewer intervals, or a smaller count in one, the data do not pin the noise down.
 _CENTRE_FROM, _CENTRE_COUNT = 4, 5
 
 
@@ -91,10 +91,18 @@ class Problem:
         if not pairs:
             return Centring(tuple(flows))
         flow, column = pairs[0]
-        counts = np.nan_to_num(self.data.values[column]).ravel()
-        usual = np.median(counts) * len(self.data.points.numbers) / len(self.knots)
-        pinned = len(self.knots) >= _CENTRE_FROM and usual >= _CENTRE_COUNT
-        return Centring((flow,), column) if pinned else UNCENTRED
+        enough = self.pinned(column).sum() >= _CENTRE_FROM * self.data.n_series
+        return Centring((flow,), column) if enough else UNCENTRED
+
+    def amounts(self, column: str) -> Floats:
+        """About what the column counts in each interval of the noise: (intervals, series)."""
+        data = self.data
+        periods = np.diff(np.append(data.start, self.knots)) / data.clock.spacing.length
+        smooth = Sketch(self.system, data).positive(column)
+        return np.array([np.interp(self.knots, data.points.numbers, row) * periods for row in smooth]).T
+
+    def pinned(self, column: str) -> Floats:
+        return (self.amounts(column) >= _CENTRE_COUNT).astype(float)
 
     def fit_program(self, *, generate: bool = False, horizon: int = 0, jacobians: bool = True) -> StanProgram:
         system, data, of = self.system, self.data, self.parts.symbols.of
@@ -116,6 +124,8 @@ class Problem:
         if system.segmented:
             for kind in ("centre", "spread"):
                 values[f"state_{kind}"] = [self.scales[scale(kind, state).text] for state in system.states]
+        if counted := self.centring.column:
+            values["pinned"] = self.pinned(counted)
         if self.basis is not None:
             values |= {"n_basis": self.basis.shape[1], "basis": self.basis}
         values["log_prior_mass"] = sum(

@@ -9,7 +9,8 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from bnode_stan.model.expressions import Expression, Name, coefficient, names, total, vanishes_with
+from bnode_stan.model.expressions import ONE, Expression, Name, call, coefficient, names, total, vanishes_with
+from bnode_stan.model.process_noise import memory
 from bnode_stan.model.system import TIME_NAME, Flow, System
 from bnode_stan.program.layout import braced
 from bnode_stan.program.networks import network_values
@@ -21,6 +22,7 @@ class Centring:
     """Flows whose parameters are what the data pin down, in place of standardised noise. The model is the same.
 
     For each interval that is one flow's log amount, if the `column` counts it, or else each flow's log hazard.
+    Intervals whose counts are too small to be `pinned` keep their standardised noise.
     """
 
     flows: tuple[Flow, ...] = ()
@@ -104,6 +106,10 @@ class Solve:
         passed = [prefix + name for _, name in self._grid()]
         passed += ["tolerance", "max_steps"] * (self.method != "rk4")
         passed += [str(int(centred))] * bool(self.centred)
+        if self.centring.column and (noise := self.system.noise):
+            keep = memory(noise)
+            kick = noise.sizes[self.centred[0].name] * call("sqrt", ONE - call("pow", keep, 2))
+            passed += ["pinned", *map(Dialect(self.symbols, None).text, (keep, kick))]
         fixed = [item.passed(f"{prefix}column_series") for item in arguments_for(self.symbols, self.trees)]
         return f"solve({', '.join([*passed, start, *noises, *fixed])})"
 
@@ -112,6 +118,7 @@ class Solve:
         declared = [f"data {kind} {name}" for kind, name in self._grid()]
         declared += ["data array[] real tolerance", "data int max_steps"] * (self.method != "rk4")
         declared += ["data int centred"] * bool(self.centred)
+        declared += ["data matrix pinned", "real keep", "real kick"] * bool(self.centring.column)
         declared += ["matrix start", *(f"matrix {self.symbols.of('noise', name)}" for name in self.noisy)]
         declared += [item.declared(columns) for item in arguments_for(self.symbols, self.trees)]
         head = f"matrix solve({', '.join(declared)})"
@@ -170,7 +177,7 @@ class Solve:
 
         lines = boosts((flow for flow in self.system.noisy_flows if flow not in self.centred), given)
         if self.centring.column:
-            centred = self._from_amount(dialect, self.centred[0], given(self.centred[0]), record)
+            centred = self._from_amount(dialect, self.centred[0], at, record)
         else:
             centred = network_values(dialect, list(map(hazard, self.centred)))
             centred += [
@@ -183,25 +190,33 @@ class Solve:
             lines += [*braced("if (centred)", centred)[:-1], *braced("} else", boosts(self.centred, given))]
         return braced("if (event[k] > 0)", lines) if lines else []
 
-    def _from_amount(self, dialect: Dialect, flow: Flow, amount: str, record: str) -> list[str]:
-        """Declare the noise that makes the flow carry about exp(amount) in this interval.
+    def _from_amount(self, dialect: Dialect, flow: Flow, at: str, record: str) -> list[str]:
+        """Declare the noise that makes the flow carry about the exponential of its parameter in this interval.
 
         Where the flow grows with its own target, as infection does, the growth within the interval is allowed
         for to first order about the balance of inflow and outflow. That keeps the recursion stable.
         """
+        of, kind, times = self.symbols.of, dialect.type, dialect.times
         exits = total(other.rate for other in self.system.flows if other.source == flow.target)
-        lines = network_values(dialect, [flow.rate, exits])
+        lines = [*network_values(dialect, [flow.rate, exits]), f"{kind} pin = pinned[{at}];"]
+        amount = given = f"{of('noise', flow.name)}[{at}]"
+        jacobian = "(1 - pin) * log(kick)"
         if is_infection(self.system, flow):  # as a share of those left, who can then never be overdrawn
             amount = f"({amount} + log({dialect.text(Name(str(flow.source)))}))"
         if flow.target and names(exits) and flow.target in names(flow.rate):
             lines += [
-                f"{dialect.type} leaving = span[event[k]] * ({dialect.full(exits)});",
-                f"{dialect.type} damping = 1 + 0.5 * leaving {dialect.over} {dialect.text(Name(flow.target))};",
-                record.format(row=self.rows, value="-log(damping)"),
+                f"{kind} leaving = span[event[k]] * ({dialect.full(exits)});",
+                f"{kind} damping = 1 + 0.5 * leaving {dialect.over} {dialect.text(Name(flow.target))};",
             ]
             amount = f"log(leaving) + ({amount} - log(leaving)) {dialect.over} damping"
-        plain = f"log(span[event[k]] * ({dialect.full(flow.rate)}))"
-        return [*lines, f"{dialect.type} {self.symbols.of('taken', flow.name)} = {amount} - {plain};"]
+            jacobian += f" - pin {times} log(damping)"
+        centred = f"{amount} - log(span[event[k]] * ({dialect.full(flow.rate)}))"
+        standardised = f"keep * log({of('boost', flow.name)}) + kick * {given}"
+        return [
+            *lines,
+            record.format(row=self.rows, value=jacobian),
+            f"{kind} {of('taken', flow.name)} = pin {times} ({centred}) + (1 - pin) {times} ({standardised});",
+        ]
 
     # Fixed steps.
 

@@ -47,7 +47,7 @@ class NutsChains:
     `shown` turns the sampled positions into those that are handed out, if they differ.
     """
 
-    default_warmup = 200
+    default_warmup = 130
     default_thin = 1
 
     def __init__(
