@@ -29,31 +29,59 @@ if TYPE_CHECKING:
     from bnode_stan.plots.scores import plot_scores as plot_scores
     from bnode_stan.results.scores import Scores as Scores
     from bnode_stan.results.scores import score as score
+    from bnode_stan.workflow.calibrating import Calibration as Calibration
+    from bnode_stan.workflow.calibrating import calibrate as calibrate
+    from bnode_stan.workflow.comparing import compare as compare
+    from bnode_stan.workflow.curves import derive as derive
+    from bnode_stan.workflow.formulas import formula as formula
+    from bnode_stan.workflow.inside import learned as learned
+    from bnode_stan.workflow.inside import phase_portrait as phase_portrait
+    from bnode_stan.workflow.outlook import outlook as outlook
+    from bnode_stan.workflow.predictive import posterior_check as posterior_check
+    from bnode_stan.workflow.predictive import prior_check as prior_check
+    from bnode_stan.workflow.reporting import report as report
+    from bnode_stan.workflow.scenarios import Scenario as Scenario
+    from bnode_stan.workflow.scenarios import scenarios as scenarios
+    from bnode_stan.workflow.updating import prior_vs_posterior as prior_vs_posterior
 
 # Each name loads its module on first use, so that importing the package is instant.
 _HOMES = {
     "Backtest": "fitting.backtesting",
+    "Calibration": "workflow.calibrating",
     "Fit": "fitting.result",
     "Fits": "fitting.apart",
     "Forecast": "fitting.result",
     "HubFit": "hub.fit",
     "InputError": "errors",
     "Model": "fitting.model",
+    "Scenario": "workflow.scenarios",
     "Scores": "results.scores",
     "Submission": "hub.forecasting",
     "backtest": "fitting.backtesting",
+    "calibrate": "workflow.calibrating",
+    "compare": "workflow.comparing",
+    "derive": "workflow.curves",
     "epidemic": "fitting.presets",
     "export": "fitting.exporting",
     "fit": "fitting.run",
     "fit_apart": "fitting.apart",
     "forecast_hub": "hub.forecasting",
+    "formula": "workflow.formulas",
     "install_cmdstan": "engines.toolchain",
+    "learned": "workflow.inside",
     "load": "fitting.result",
     "load_hub_fit": "hub.fit",
     "neural_ode": "fitting.presets",
+    "outlook": "workflow.outlook",
+    "phase_portrait": "workflow.inside",
     "plot_scores": "plots.scores",
+    "posterior_check": "workflow.predictive",
+    "prior_check": "workflow.predictive",
+    "prior_vs_posterior": "workflow.updating",
     "read_table": "data.table",
+    "report": "workflow.reporting",
     "sample_stan": "fitting.stan_files",
+    "scenarios": "workflow.scenarios",
     "score": "results.scores",
     "train_hub": "hub.training",
     "validate_hub": "hub.validation",

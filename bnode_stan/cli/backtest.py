@@ -3,12 +3,10 @@
 import sys
 from pathlib import Path
 
-from bnode_stan.cli.fitting_options import Fitting
-from bnode_stan.cli.options import Modelling, Reading, Spreading
+from bnode_stan.cli.fitting_options import FITTING, Fitting
+from bnode_stan.cli.options import MODELLING, READING, SPREADING, Modelling, Reading, Spreading
 from bnode_stan.cli.outputs import CHECKPOINTS, NOT_CONVERGED, SCORE_FILES, check_folder, write_scores
 from bnode_stan.files import csv_text, write_csv
-
-_READING, _MODELLING, _FITTING, _SPREADING = Reading(), Modelling(), Fitting(), Spreading()
 
 
 def backtest(
@@ -19,10 +17,10 @@ def backtest(
     horizon: int = 4,
     origins: int = 10,
     at: str | None = None,
-    reading: Reading = _READING,
-    modelling: Modelling = _MODELLING,
-    fitting: Fitting = _FITTING,
-    spreading: Spreading = _SPREADING,
+    reading: Reading = READING,
+    modelling: Modelling = MODELLING,
+    fitting: Fitting = FITTING,
+    spreading: Spreading = SPREADING,
 ) -> int:
     """Forecast from past origins with only the data up to each, and score against a flat baseline.
 

@@ -7,23 +7,23 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from bnode_stan.cli.fitting_options import Fitting
-from bnode_stan.cli.options import Modelling, Reading, Spreading
+from bnode_stan.cli.fitting_options import FITTING, Fitting
+from bnode_stan.cli.options import MODELLING, READING, SPREADING, Modelling, Reading, Spreading
 from bnode_stan.cli.outputs import (
     CHECKPOINTS,
     FIT_FILES,
     FORECAST_FILES,
     check_folder,
+    verdict,
     write_fit,
     write_forecast,
+    write_report,
 )
 from bnode_stan.errors import InputError
 
 if TYPE_CHECKING:
     from bnode_stan.fitting.apart import Fits
     from bnode_stan.fitting.result import Fit
-
-_READING, _MODELLING, _FITTING, _SPREADING = Reading(), Modelling(), Fitting(), Spreading()
 
 
 def _fitted(
@@ -54,10 +54,10 @@ def forecast(
     horizon: int,
     out: Path,
     covariates: Path | None = None,
-    reading: Reading = _READING,
-    modelling: Modelling = _MODELLING,
-    fitting: Fitting = _FITTING,
-    spreading: Spreading = _SPREADING,
+    reading: Reading = READING,
+    modelling: Modelling = MODELLING,
+    fitting: Fitting = FITTING,
+    spreading: Spreading = SPREADING,
 ) -> int:
     """Fit, then forecast.
 
@@ -68,7 +68,7 @@ def forecast(
     horizon
         How many steps of the data's spacing to forecast.
     out
-        The folder for forecast.csv, forecast.png, summary.csv and fit.nc.
+        The folder for report.html, forecast.csv, forecast.png, summary.csv and fit.nc.
     covariates
         A table of the covariates' future values. By default they follow the data, then stay as they are.
     """
@@ -79,7 +79,7 @@ def forecast(
     future = Reading().table(covariates) if covariates else None
     if data.suffix.lower() != ".nc":
         fitted = _fitted(data, out, reading, modelling, spreading, fitting.given() | {"horizon": horizon})
-    elif (reading, modelling, replace(fitting, seed=None, cores=None)) != (_READING, _MODELLING, _FITTING):
+    elif (reading, modelling, replace(fitting, seed=None, cores=None)) != (READING, MODELLING, FITTING):
         raise InputError(f"{data.name} is already fitted, so options for reading and fitting cannot apply.")
     else:
         from bnode_stan.data.table import describe
@@ -90,7 +90,9 @@ def forecast(
         result = fitted.forecast(horizon, future, seed=fitting.seed)
     finally:
         write_fit(fitted, out, source=data)  # the fit outlives a forecast that is refused
-    return write_forecast(result, out)
+    write_forecast(result, out)
+    write_report(fitted, out, result)
+    return verdict(result.diagnostics, out)
 
 
 def fit(
@@ -98,10 +100,10 @@ def fit(
     /,
     *,
     out: Path,
-    reading: Reading = _READING,
-    modelling: Modelling = _MODELLING,
-    fitting: Fitting = _FITTING,
-    spreading: Spreading = _SPREADING,
+    reading: Reading = READING,
+    modelling: Modelling = MODELLING,
+    fitting: Fitting = FITTING,
+    spreading: Spreading = SPREADING,
 ) -> int:
     """Fit a model, to forecast from later.
 
@@ -110,16 +112,15 @@ def fit(
     data
         A table.
     out
-        The folder for fit.nc and summary.csv.
+        The folder for report.html, fit.nc and summary.csv.
     """
-    from bnode_stan.cli.outputs import verdict
-
     fitted = _fitted(data, out, reading, modelling, spreading, fitting.given())
     write_fit(fitted, out, source=data)
+    write_report(fitted, out)
     return verdict(fitted.diagnostics, out)
 
 
-def read(data: Path, /, *, reading: Reading = _READING) -> None:
+def read(data: Path, /, *, reading: Reading = READING) -> None:
     """Print a table as it is understood, as CSV.
 
     Parameters
@@ -176,8 +177,8 @@ def export(
     out: Path,
     horizon: int = 0,
     seed: int = 1,
-    reading: Reading = _READING,
-    modelling: Modelling = _MODELLING,
+    reading: Reading = READING,
+    modelling: Modelling = MODELLING,
 ) -> None:
     """Write model.stan, data.json and inits.json, for any Stan interface.
 

@@ -113,3 +113,6 @@ class Fitting:
             except ValueError:
                 raise InputError(f'--{name} takes numbers joined by commas, not "{options[name]}".') from None
         return options
+
+
+FITTING = Fitting()

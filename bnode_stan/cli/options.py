@@ -141,3 +141,6 @@ class Spreading:
     def is_apart(self, modelling: Modelling, frame: "pd.DataFrame") -> bool:
         several = "series" in frame and frame["series"].nunique() > 1
         return several and (modelling.model is None if self.apart is None else self.apart)
+
+
+READING, MODELLING, SPREADING = Reading(), Modelling(), Spreading()

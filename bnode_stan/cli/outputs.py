@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from bnode_stan.errors import InputError
@@ -20,10 +21,11 @@ if TYPE_CHECKING:
 
 CHECKPOINTS = ".checkpoints"
 NOT_CONVERGED = 3
-FIT_FILES = ("fit.nc", "summary.csv", *(f"{stem}.png" for stem in FIGURE_STEMS))
-FORECAST_FILES = ("forecast.csv", "forecast.png")
+REPORT = "report.html"
+FIT_FILES = ("fit.nc", "summary.csv", REPORT, *(f"{stem}.png" for stem in FIGURE_STEMS))
+FORECAST_FILES = ("forecast.csv", "forecast.png", REPORT)
 _SPLITS = {"summary": (), "by_horizon": ("horizon",), "by_series": ("series",)}
-SCORE_FILES = ("scores.csv", "scores.png", *(f"{name}.csv" for name in _SPLITS))
+SCORE_FILES = ("scores.csv", "scores.png", REPORT, *(f"{name}.csv" for name in _SPLITS))
 
 
 def refuse_overwriting(written: Iterable[Path], read: Iterable[Path | None]) -> None:
@@ -57,18 +59,31 @@ def write_fit(fit: "Fit | Fits", out: Path, source: Path) -> None:
         write_figure(figure, out / f"{name}.png")
 
 
-def write_forecast(forecast: "Forecast | Forecasts", out: Path) -> int:
-    import matplotlib
+def write_forecast(forecast: "Forecast | Forecasts", out: Path) -> None:
     import numpy as np
 
-    matplotlib.use("agg")
-    from matplotlib import pyplot
-
+    pyplot = _pyplot()
     write_csv(forecast.quantiles(), out / "forecast.csv")
     figure = np.ravel(forecast.plot())[0].figure
     write_figure(figure, out / "forecast.png")
     pyplot.close(figure)
-    return verdict(forecast.diagnostics, out)
+
+
+def write_report(
+    result: "Fit | Fits | Scores", out: Path, forecast: "Forecast | Forecasts | None" = None
+) -> None:
+    from bnode_stan.workflow.reporting import report
+
+    _pyplot()
+    report(result, out / REPORT, forecast)
+
+
+def _pyplot() -> ModuleType:
+    """With a backend that needs no screen."""
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("agg")
+    return pyplot
 
 
 def write_scores(scores: "Scores", out: Path) -> None:
@@ -78,6 +93,7 @@ def write_scores(scores: "Scores", out: Path) -> None:
     for name, split in _SPLITS.items():
         write_csv(scores.summary(split), out / f"{name}.csv")
     write_figure(plot_scores(scores), out / "scores.png")
+    write_report(scores, out)
 
 
 def verdict(diagnostics: "Diagnostics", out: Path) -> int:

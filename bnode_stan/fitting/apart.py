@@ -19,6 +19,7 @@ from bnode_stan.fitting.executors import run_all
 from bnode_stan.fitting.model import Model
 from bnode_stan.fitting.result import Fit, Forecast, restored
 from bnode_stan.fitting.run import fit
+from bnode_stan.results import pages
 from bnode_stan.results.diagnostics import Diagnostics
 from bnode_stan.results.levels import LEVELS
 from bnode_stan.results.storage import save_tree
@@ -131,6 +132,9 @@ class Fits:
     """A `Fit` for each series. It is used, saved and loaded like one."""
 
     series: dict[str, Fit]
+
+    def _repr_html_(self) -> str:
+        return pages.convergence(self.diagnostics) + pages.table(self.summary().reset_index())
 
     @property
     def diagnostics(self) -> Diagnostics:

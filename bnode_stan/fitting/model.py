@@ -6,12 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import tomli_w
+
 from bnode_stan.errors import InputError
 from bnode_stan.model.assembly import assemble
 from bnode_stan.model.description import Description
 from bnode_stan.model.parsing import suggestion
 from bnode_stan.model.process_noise import NOISE_STEP
 from bnode_stan.model.system import System
+from bnode_stan.results.pages import element
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,6 +56,16 @@ class Model(Description):
     def to_dict(self) -> dict[str, Any]:
         """The keys that were given, as plain values."""
         return self.model_dump(exclude_unset=True)
+
+    def to_toml(self) -> str:
+        """The model file that `from_toml` would read as this model."""
+        return tomli_w.dumps(self.model_dump(exclude_unset=True, exclude_none=True))
+
+    def __repr__(self) -> str:
+        return f"Model({', '.join(f'{key}={value!r}' for key, value in self.to_dict().items())})"
+
+    def _repr_html_(self) -> str:
+        return f'<div style="overflow-x: auto">{element("pre", self.to_toml())}</div>'
 
     def replace(self, **keys: Any) -> Self:
         """A copy with other values for some top-level keys."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bnode_stan.data.table import read_table
+from bnode_stan.data.table import describe, read_table
 from bnode_stan.errors import InputError
 from bnode_stan.fitting import trees
 from bnode_stan.fitting.forward import run_forward
@@ -19,7 +19,7 @@ from bnode_stan.fitting.model import Model
 from bnode_stan.program import dataset
 from bnode_stan.program.problem import Problem, Stepping
 from bnode_stan.program.scales import Scales
-from bnode_stan.results import summary
+from bnode_stan.results import pages, summary
 from bnode_stan.results.diagnostics import Diagnostics, judge
 from bnode_stan.results.levels import LEVELS
 from bnode_stan.results.names import tree_name
@@ -37,7 +37,7 @@ WATCHED_TIMES = 10
 _DRAWS_FROM_A_POINT = 2000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Forecast:
     """`draws` is the fit's `predictions` group. `diagnostics` judges the fit together with these trends."""
 
@@ -45,6 +45,9 @@ class Forecast:
     columns: tuple[str, ...]
     diagnostics: Diagnostics
     fitted: xr.DataTree
+
+    def __repr__(self) -> str:
+        return f"<Forecast of {', '.join(self.columns)}, {self.draws.sizes['time']} steps> {self.diagnostics}"
 
     def quantiles(self, levels: Sequence[float] = LEVELS) -> pd.DataFrame:
         """time, [series,] variable, quantile, value; by default at the hubs' 23 levels."""
@@ -103,6 +106,10 @@ class Fit:
     def __repr__(self) -> str:
         return f"<Fit by {self.sampler}> {self.diagnostics}"
 
+    def _repr_html_(self) -> str:
+        title = pages.element("p", f"Fit by {self.sampler} to {describe(self.frame)}.")
+        return title + pages.convergence(self.diagnostics) + pages.table(self.summary().reset_index())
+
     @cached_property
     def problem(self) -> Problem:
         data = dataset.dataset(self.model.system, self.frame, self.model.t0)
@@ -124,7 +131,7 @@ class Fit:
         check_horizon(horizon)
         check_whole("seed", seed, 0)
         seed = self.seed if seed is None else seed
-        problem = self.problem if covariates is None else self._under(covariates)
+        problem = self.problem if covariates is None else self.under(covariates)
         columns, posterior = tuple(problem.system.observations), self.tree["posterior"].to_dataset()
         draws = predict(problem, posterior, self.tree["last"].to_dataset(), horizon, seed)
         verdict = self.diagnostics
@@ -140,7 +147,7 @@ class Fit:
         self.tree["predictions"] = xr.DataTree(draws)
         return Forecast(draws, columns, verdict, self.tree)
 
-    def _under(self, covariates: pd.DataFrame) -> Problem:
+    def under(self, covariates: pd.DataFrame) -> Problem:
         """The problem with the table's covariates in force from its first row on."""
         problem, data = self.problem, self.problem.data
         if not problem.system.covariates:

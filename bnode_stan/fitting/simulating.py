@@ -1,6 +1,6 @@
-"""One path from a model's priors."""
+"""Paths from a model's priors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,13 +28,8 @@ def simulate(
     index = _times(times)
     model = model if spacing(pd.Series(index)).name == "daily" else model.replace(weekdays=[])
     problem, _ = bind_dataset(model, _blank_dataset(model, index, covariates))
-    if model.solver == "auto":
-        problem = problem.stepped(method="rk45", max_steps=2000)
-    rng = np.random.default_rng(seed)
     system, points, of = problem.system, problem.data.points, problem.parts.symbols.of
-    output = run_forward(
-        problem, prior_draws(problem, 1, rng), points, int(rng.integers(2**31)), from_start=True
-    )
+    output = from_prior(model, problem, 1, np.random.default_rng(seed))
     table = dict(zip(system.reported, output["future_states"][0], strict=True))
     states = [name for name in table if name not in model.derived]
     if not np.isfinite([table[name] for name in states]).all():
@@ -49,6 +44,18 @@ def simulate(
             )
     means = {f"{column}_mean": output[of("expected", column)][0] for column in system.observations}
     return pd.DataFrame({TIME: points.times} | table | means)
+
+
+def from_prior(
+    model: Model, problem: Problem, count: int, rng: Generator, held: Mapping[str, float] | None = None
+) -> dict[str, Floats]:
+    """The forecast program's output at the problem's own times, for draws from the priors."""
+    if model.solver == "auto":
+        problem = problem.stepped(method="rk45", max_steps=2000)
+    values = prior_draws(problem, count, rng)
+    for name, value in (held or {}).items():
+        values[problem.parts.symbols.value(name)][:] = value
+    return run_forward(problem, values, problem.data.points, int(rng.integers(2**31)), from_start=True)
 
 
 def prior_draws(problem: Problem, count: int, rng: Generator) -> dict[str, Floats]:

@@ -37,9 +37,18 @@ def posterior(problem: Problem, output: Mapping[str, Floats]) -> xr.Dataset:
         variables[name] = ((*_DRAWS, *[SERIES] * len(problem.shape_of(name))), output[symbols.value(name)])
     for row, name in enumerate(system.reported):
         variables[name] = _over_time(problem, output["states"][:, :, row])
+    for row, flow in enumerate(system.noisy_flows):
+        variables[flow.noise] = _over_time(problem, output["noises"][:, :, row])
     for layer in (layer for network in system.networks for layer in network.layer_names):
         dims = (*_DRAWS, tree_name(f"{layer}.unit"), tree_name(f"{layer}.input"))
         variables[layer] = (dims, output[symbols.of("w", layer)])
+    return _dataset(variables, problem, problem.data.points.times)
+
+
+def observed(problem: Problem) -> xr.Dataset:
+    variables = {
+        column: _over_time(problem, values.ravel()) for column, values in problem.data.values.items()
+    }
     return _dataset(variables, problem, problem.data.points.times)
 
 
@@ -56,7 +65,6 @@ def fitted_groups(
     groups: dict[str, dict[str, tuple[Any, Any]]] = {
         "posterior_predictive": {c: _over_time(problem, output[of("replicate", c)]) for c in terms},
         "log_likelihood": {c: _over_time(problem, values) for c, values in terms.items()},
-        "observed_data": {c: _over_time(problem, data.values[c].ravel()) for c in terms},
         "sample_stats": {
             name: (_DRAWS, values.astype(bool) if name == "diverging" else values)
             for name, values in statistics.items()
@@ -68,7 +76,7 @@ def fitted_groups(
         },
     }
     built = {name: _dataset(variables, problem, data.points.times) for name, variables in groups.items()}
-    return {"posterior": posterior(problem, output)} | built
+    return {"posterior": posterior(problem, output), "observed_data": observed(problem)} | built
 
 
 def forward_values(problem: Problem, fitted: xr.Dataset, last: Mapping[Any, Any]) -> dict[str, Floats]:
@@ -86,6 +94,10 @@ def forward_values(problem: Problem, fitted: xr.Dataset, last: Mapping[Any, Any]
 def predictions(problem: Problem, output: Mapping[str, Floats], times: pd.Index, chains: int) -> xr.Dataset:
     system, of = problem.system, problem.parts.symbols.of
     rows = {f"{name}_state": output["future_states"][:, row] for row, name in enumerate(system.reported)}
+    rows |= {
+        f"{flow.noise}_state": output["future_noises"][:, row] for row, flow in enumerate(system.noisy_flows)
+    }
+    rows |= {f"{column}_mean": output[of("expected", column)] for column in system.observations}
     rows |= {f"{column}_trend": output[of("trend", column)] for column in system.observations}
     rows |= {column: output[of("forecast", column)] for column in system.observations}
     variables = {name: _over_time(problem, x.reshape(chains, -1, x.shape[-1])) for name, x in rows.items()}

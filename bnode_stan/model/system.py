@@ -58,6 +58,10 @@ class Flow:
     def incidence(self) -> str:
         return f"incidence({self.name})"
 
+    @property
+    def noise(self) -> str:
+        return f"noise({self.name})"
+
 
 @dataclass(frozen=True)
 class Noise:

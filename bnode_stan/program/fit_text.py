@@ -48,7 +48,9 @@ def _data(parts: Parts) -> list[str]:
     if parts.centring.flows:
         lines.append("array[n_columns * n_intervals] int interval_slot;")
     if parts.centring.column:
-        lines.append("matrix<lower=0, upper=1>[n_intervals, n_series] pinned;  // 1 where the counts fix the flow")
+        lines.append(
+            "matrix<lower=0, upper=1>[n_intervals, n_series] pinned;  // 1 where the counts fix the flow"
+        )
     return [
         *lines,
         *(line for column in parts.columns for line in column.declarations()),
@@ -87,7 +89,8 @@ def _parameters(parts: Parts) -> list[str]:
     if system.segmented:
         lines.append(f"matrix[{len(system.states)}, n_columns] knots;  // scaled states after each segment")
     for flow in system.noisy_flows:
-        centred = f"the log {'amount or share' if parts.centring.column else 'hazard'} in each {'pinned ' * bool(parts.centring.column)}interval"
+        counted = parts.centring.column
+        centred = "the log amount or share where pinned" if counted else "the log hazard in each interval"
         note = centred if flow in parts.centring.flows else "standardised process noise"
         lines.append(f"matrix[n_intervals, n_series] {of('z', flow.name)};  // {note}")
     return [*lines, "vector[free_power] beta;"]
@@ -211,6 +214,7 @@ def _generated(parts: Parts) -> list[str]:
     noisy = [] if system.segmented else parts.solve.noisy
     declared = [
         f"matrix[{len(system.reported)}, {width}] states;  // the model's states, then its derived quantities",
+        *parts.noise_declarations("", width),
         f"matrix[{len(system.states)}, generate * n_series] last_state;",
         *[f"matrix[{len(noisy)}, generate * n_series] last_noise;"] * bool(noisy),
         f"vector[generate * ({' + '.join(column.n_terms for column in parts.columns)})] log_lik;",
@@ -218,6 +222,7 @@ def _generated(parts: Parts) -> list[str]:
     body = [
         *_path(parts),
         f"states = {state_reader(parts.symbols).call('path')};",
+        *parts.noise_at_points("", "noise"),
         f"last_state = path[1:{len(system.states)}, last_slot];",
         *(f"last_noise[{i}] = {parts.symbols.of('noise', x)}[n_intervals];" for i, x in enumerate(noisy, 1)),
     ]

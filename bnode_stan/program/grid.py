@@ -92,6 +92,10 @@ class Grid:
         if self.parts.method != "rk4":
             pieces = self._pieces(data["clock"], event, list(held.values()))
             data |= {"n_pieces": len(pieces), "pieces": np.array(pieces, dtype=int)}
+        interval = np.minimum(
+            np.searchsorted(self.knots, self.points.numbers - self._tolerance), len(self.knots) - 1
+        )
+        data["point_interval"] = (series[:, None] * len(self.knots) + interval + 1).ravel()
         for column, began in self.points.began.items():
             first = _nearest(times, began)
             steps = at - np.arange(max(int((at - first).max()), 1))[:, None, None]

@@ -116,6 +116,8 @@ class Parts:
             f"int<lower=1> {p}n_points;  // every time of the first series, then of the second, and so on",
             f"array[{p}n_points] int {p}slot;  // each point's column in the path",
             f"array[{p}n_points] int {p}point_series;",
+            *[f"array[{p}n_points] int {p}point_interval;  // whose noise led up to it"]
+            * bool(system.noisy_flows),
             f"row_vector[{p}n_points] {p}point_time;",
             *(f"row_vector[{p}n_points] {p}{of('points', name)};" for name in system.covariates),
             *(line for column in self.columns for line in column.point_declarations(p)),
@@ -150,8 +152,21 @@ class Parts:
         size, keep = self.noise_size(flow), self.scalar.text(self.keep)
         return f"autoregression({prefix}n_intervals, n_series, {z}, {before}, {fresh}, {size}, {keep})"
 
+    def noise_declarations(self, p: str, width: str) -> list[str]:
+        count = len(self.system.noisy_flows)
+        return [f"matrix[{count}, {width}] {p}noises;  // on each noisy flow's log rate"] * bool(count)
+
+    def noise_at_points(self, p: str, source: str) -> list[str]:
+        return [
+            f"{p}noises[{row}] = to_row_vector({self.symbols.of(source, flow.name)})[{p}point_interval];"
+            for row, flow in enumerate(self.system.noisy_flows, 1)
+        ]
+
     def future_declarations(self, width: str) -> list[str]:
-        lines = [f"matrix[{len(self.system.reported)}, {width}] future_states;"]
+        lines = [
+            f"matrix[{len(self.system.reported)}, {width}] future_states;",
+            *self.noise_declarations(FUTURE, width),
+        ]
         for column in self.columns:
             lines += [
                 f"row_vector[{width}] {column.of('forecast')};  // with all noise",
@@ -185,6 +200,7 @@ class Parts:
             f"{kind} onward = {self.solve.call(FUTURE, start, drawn)};",
             f"{kind} calm = {self.solve.call(FUTURE, start, calm) if calm else 'onward'};",
             f"future_states = {state_reader(self.symbols).call('onward', FUTURE)};",
+            *self.noise_at_points(FUTURE, "drawn"),
         ]
         for column in self.columns:
             lines += column.fill("onward", FUTURE, "expected", "forecast") + column.fill(

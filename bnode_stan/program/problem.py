@@ -144,7 +144,8 @@ class Problem:
     def forecast_program(self, points: Points, *, from_start: bool = False) -> StanProgram:
         parts = replace(self.parts, centring=UNCENTRED)
         start = self.data.start if from_start else self.data.points.numbers[-1]
-        values = self._shared(parts) | self._future(parts, start, points) | {"from_start": int(from_start)}
+        values = self._shared(parts) | {"from_start": int(from_start)}
+        values |= self._future(parts, start, points, backward=from_start)
         return _program(forecast_text(parts), values)
 
     def shape_of(self, parameter: str) -> tuple[int, ...]:
@@ -156,8 +157,10 @@ class Problem:
             when = time_text(self.data.points.times, over[0][1])
             raise InputError(f'In column "{column}", the count at {when} is above the binomial\'s n.')
 
-    def _future(self, parts: Parts, start: float, points: Points) -> dict[str, Any]:
-        return self._grid(parts, start, points, self._knots(start, points, backward=False), fitting=False)
+    def _future(
+        self, parts: Parts, start: float, points: Points, *, backward: bool = False
+    ) -> dict[str, Any]:
+        return self._grid(parts, start, points, self._knots(start, points, backward=backward), fitting=False)
 
     def _grid(
         self, parts: Parts, start: float, points: Points, knots: Any, *, fitting: bool

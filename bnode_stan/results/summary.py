@@ -39,6 +39,17 @@ def scalars(group: xr.Dataset, names: Iterable[str], times: int | None = None) -
     return found
 
 
+def split_by_series(variable: xr.DataArray) -> dict[str, xr.DataArray]:
+    """Each series' part. A lone series without a name is under the empty string."""
+    if SERIES not in variable.dims:
+        return {"": variable}
+    return {str(name): variable.sel({SERIES: name}) for name in variable.get_index(SERIES)}
+
+
+def by_series(group: xr.Dataset, name: str) -> dict[str, xr.DataArray]:
+    return split_by_series(group[tree_name(name)])
+
+
 def _labels(index: pd.Index) -> list[str]:
     return [f"{x:.10g}" for x in index] if index.dtype.kind == "f" else list(index.astype(str))
 

@@ -1,0 +1,1 @@
+"""What a modeller does around a fit: checks, a look inside, scenarios, comparisons and reports."""

@@ -1,0 +1,90 @@
+"""What people ask of an epidemic: R_t, growth, the peak, and the chance of passing a level."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.errors import InputError
+from bnode_stan.fitting.result import Fit, check_horizon, predict
+from bnode_stan.model.expressions import Name, names, total
+from bnode_stan.model.parsing import suggestion
+from bnode_stan.results.summary import by_series
+from bnode_stan.samplers.settings import check
+from bnode_stan.workflow.curves import Axes, Curves, curves
+from bnode_stan.workflow.paths import change, paths, realised
+
+_LEVELS = {"q5": 0.05, "q50": 0.5, "q95": 0.95}
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """`rates` holds R_t and the growth rate over time. `table` has a row for each observed column and series.
+
+    Its peak is that of the reported values, seen and forecast. `peak_passed` is the chance that no forecast value
+    is above the highest seen, `peak_at_horizon` the chance that the last is the highest, so that the peak may
+    lie beyond it, and `passes_threshold` the chance that some forecast value is above the threshold.
+    """
+
+    rates: Curves
+    table: pd.DataFrame
+
+    def plot(self, ax: Axes = None) -> Any:
+        axes = self.rates.plot(ax)
+        each = math.prod(self.rates.draws["R_t"].shape[2:])
+        for index, place in enumerate(axes[: 2 * each]):
+            place.axhline(1 if index < each else 0, color="black", linewidth=0.8)
+        return axes
+
+
+def outlook(fit: Fit, horizon: int, *, threshold: float | None = None, infectious: str = "I") -> Outlook:
+    """For the built-in model, or any with flows that the compartment `infectious` drives.
+
+    R_t is the rate of those flows over the rate of leaving that compartment, and growth is its relative change
+    in a unit of time, which is a day for dates.
+    """
+    check_horizon(horizon)
+    check("threshold", threshold, math.isfinite, "a number")
+    along, system = paths(fit, horizon), fit.model.system
+    if infectious not in system.compartments:
+        raise InputError(
+            f'The model has no compartment "{infectious}". {suggestion(infectious, system.compartments)}'
+        )
+    leaving = [flow for flow in system.flows if flow.source == infectious]
+    infecting = [flow for flow in system.flows if flow not in leaving and infectious in names(flow.rate)]
+    if not (leaving and infecting):
+        raise InputError(
+            f'R_t needs a flow that "{infectious}" drives, and one out of it. Use derive instead.'
+        )
+    into, out = (total(realised(system, flow) for flow in flows) for flows in (infecting, leaving))
+    rates = curves(along, {"R_t": into / out, "growth": change(system, infectious) / Name(infectious)})
+
+    future = predict(
+        fit.problem, fit.tree["posterior"].to_dataset(), fit.tree["last"].to_dataset(), horizon, fit.seed
+    )
+    rows = []
+    for column in system.observations:
+        seen = by_series(fit.tree["observed_data"].to_dataset(), column)
+        for series, drawn in by_series(future, column).items():
+            ahead = np.nan_to_num(drawn.to_numpy().reshape(-1, horizon), nan=np.inf)
+            past = np.nan_to_num(seen[series].to_numpy(), nan=-np.inf)
+            whole = np.hstack([np.tile(past, (len(ahead), 1)), ahead])
+            when, size = whole.argmax(axis=1), whole.max(axis=1)
+            row: dict[str, Any] = ({SERIES: series} if series else {}) | {"variable": column}
+            for name, level in _LEVELS.items():
+                row[f"peak_{TIME}_{name}"] = along.times[int(np.quantile(when, level, method="inverted_cdf"))]
+            row |= {
+                f"peak_size_{name}": np.quantile(size, p, method="inverted_cdf")
+                for name, p in _LEVELS.items()
+            }
+            row |= {
+                "peak_passed": np.mean(when < len(past)),
+                "peak_at_horizon": np.mean(when == len(along.times) - 1),
+            }
+            if threshold is not None:
+                row["passes_threshold"] = np.mean(ahead.max(axis=1) > threshold)
+            rows.append(row)
+    return Outlook(rates, pd.DataFrame(rows))

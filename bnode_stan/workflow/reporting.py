@@ -1,0 +1,137 @@
+"""One self-contained page about a fit and its forecast, or about scores."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnode_stan.data.frame import SERIES
+from bnode_stan.data.table import describe
+from bnode_stan.files import replacing
+from bnode_stan.fitting.apart import Fits, Forecasts
+from bnode_stan.fitting.result import Fit, Forecast
+from bnode_stan.results import pages
+from bnode_stan.results.diagnostics import Diagnostics
+from bnode_stan.results.scores import Scores
+from bnode_stan.samplers.settings import check
+from bnode_stan.workflow.predictive import posterior_check
+from bnode_stan.workflow.updating import prior_vs_posterior
+
+_MOST_FINDINGS = 10
+_MOST_PLOTTED = 12  # columns and series, or parameters, beyond which only the table is shown
+
+
+def report(
+    result: Fit | Fits | Scores, path: str | Path, forecast: Forecast | Forecasts | None = None
+) -> None:
+    """Write a page with a verdict in plain words: on a fit, with its forecast if one is given, or on scores."""
+    check("result", result, lambda given: isinstance(given, Fit | Fits | Scores), "a Fit, Fits or Scores")
+    text = _scores_page(result) if isinstance(result, Scores) else _fit_page(result, forecast)
+    with replacing(Path(path)) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def _picture(axes: Any, description: str) -> str:
+    from matplotlib import pyplot
+
+    figure = np.ravel(axes)[0].figure
+    try:
+        return pages.image(figure, description)
+    finally:
+        pyplot.close(figure)
+
+
+def _verdict(diagnostics: Diagnostics, findings: list[str]) -> str:
+    if not diagnostics.converged:
+        headline = "Do not rely on these results: the fit has not converged."
+    elif diagnostics.draws == 1:
+        headline, findings = (
+            "This is one best point. Its bands are too narrow, and it has not been checked.",
+            [],
+        )
+    elif findings:
+        headline = "The fit converged, but the model may not suit these data."
+    else:
+        headline = "The fit converged, and the checks found nothing amiss. Only a backtest shows how well it forecasts."
+    more = [f"And {len(findings) - _MOST_FINDINGS} more."] * (len(findings) > _MOST_FINDINGS)
+    sound = diagnostics.converged and diagnostics.draws > 1 and not findings
+    return pages.verdict(sound, headline, [*findings[:_MOST_FINDINGS], *more, *str(diagnostics).splitlines()])
+
+
+def _fit_page(result: Fit | Fits, forecast: Forecast | Forecasts | None) -> str:
+    fits = result.series if isinstance(result, Fits) else {"": result}
+    checks = {name: (posterior_check(one), prior_vs_posterior(one)) for name, one in fits.items()}
+    findings = [
+        f"{name}: {text}" if name else text
+        for name, pair in checks.items()
+        for one in pair
+        for text in one.findings()
+    ]
+    parts = [
+        pages.element("p", f"Fitted to {describe(result.frame)}."),
+        _verdict((forecast or result).diagnostics, findings),
+    ]
+    if forecast:
+        names = {0.025: "2.5%", 0.25: "25%", 0.5: "median", 0.75: "75%", 0.975: "97.5%"}
+        rows = forecast.quantiles(list(names))
+        wide = rows.pivot(index=list(rows.columns[:-2]), columns="quantile", values="value")
+        parts += [
+            pages.element("h2", "Forecast"),
+            _picture(forecast.plot(), "The data, the fit and the forecast, with 50, 80 and 95% bands"),
+            pages.table(wide.rename(columns=names).rename_axis(columns=None).reset_index()),
+        ]
+    replicated, updated = next(iter(checks.values()))
+    drawn = len(fits) == 1 and result.diagnostics.draws > 1
+    compared = pd.concat(
+        {name: pair[0].table for name, pair in checks.items()}, names=[SERIES if len(fits) > 1 else None]
+    )
+    parts += [
+        pages.element("h2", "Does the model reproduce the data?"),
+        pages.element(
+            "p",
+            "cov50 and cov95 are the shares of the data within the fit's bands. Each p is the share of simulated "
+            "data sets whose statistic is above the real one's; near 0 or 1, the model seldom gives such data.",
+        ),
+        pages.table(compared.reset_index(level=0) if len(fits) > 1 else compared),
+    ]
+    if drawn and len(compared) <= _MOST_PLOTTED:
+        parts.append(_picture(replicated.plot(), "The data among data simulated from the fit"))
+    parts += [
+        pages.element("h2", "Parameters, and states at the last time"),
+        pages.table(result.summary().reset_index()),
+    ]
+    if drawn and 0 < len(updated.posterior) <= _MOST_PLOTTED:
+        parts.append(_picture(updated.plot(), "Each parameter's prior and posterior"))
+    parts += [pages.element("h2", "Model"), next(iter(fits.values())).model._repr_html_()]
+    return pages.page("Forecast" if forecast else "Fit", parts)
+
+
+def _scores_page(scores: Scores) -> str:
+    from bnode_stan.plots.scores import plot_scores
+
+    summary, details = scores.summary(), []
+    for row in summary.to_dict("records"):
+        name = " ".join(str(row[key]) for key in ("model", "variable") if key in row)
+        against = f", and its WIS is {row['rel_wis']:.2f} times the baseline's" if "rel_wis" in row else ""
+        details.append(
+            f"{name}: 95% intervals held {row['cov95']:.0%} of {row['n']:,} observations{against}."
+        )
+    if any(note.startswith("NOT CONVERGED") for note in scores.notes):
+        sound, headline = False, "Some fits behind these scores did not converge."
+    elif "rel_wis" not in summary:
+        sound, headline = True, "There is no baseline to compare these forecasts with."
+    else:
+        better = summary["rel_wis"] < 1
+        sound = bool(better.all())
+        headline = f"{'All' if sound else 'Some' if better.any() else 'None'} of these forecasters beat the baseline."
+        if len(better) == 1:
+            headline = f"The forecasts {'beat' if sound else 'did not beat'} the baseline."
+    parts = [
+        pages.verdict(sound, headline, [*details, *scores.notes]),
+        pages.image(plot_scores(scores), "WIS by horizon, coverage and the PIT"),
+        pages.table(summary),
+        pages.element("h2", "By horizon"),
+        pages.table(scores.summary("horizon")),
+    ]
+    return pages.page("Scores", parts)

@@ -1,0 +1,119 @@
+"""Forecasts under other futures, from the same draws and the same noise."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bnode_stan.data.frame import SERIES
+from bnode_stan.errors import InputError
+from bnode_stan.fitting.result import Fit, check_horizon, predict
+from bnode_stan.model.parsing import suggestion
+from bnode_stan.results.levels import LEVELS
+from bnode_stan.results.names import tree_name
+from bnode_stan.results.summary import by_series, quantile_table, quantiles
+from bnode_stan.samplers.settings import check
+from bnode_stan.workflow.curves import Axes
+from bnode_stan.workflow.paths import check_single
+
+BASELINE = "baseline"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Changes that hold from the last observation on.
+
+    `set` gives values to parameters and constants. `multiply` scales those, or flows such as "S -> I".
+    """
+
+    covariates: pd.DataFrame | None = None
+    set: Mapping[str, float] = field(default_factory=dict)
+    multiply: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Scenarios:
+    """Each scenario's draws, laid out like a fit's `predictions`, with the unchanged forecast as "baseline"."""
+
+    draws: dict[str, xr.Dataset]
+    columns: tuple[str, ...]
+    seen: xr.Dataset
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each column's expected value summed over the horizon, and its difference from the baseline, draw by draw."""
+        rows = []
+        for column in self.columns:
+            totals = {name: by_series(group, f"{column}_mean") for name, group in self.draws.items()}
+            for name, each in totals.items():
+                for series, drawn in each.items():
+                    row: dict[str, Any] = (
+                        {"scenario": name} | ({SERIES: series} if series else {}) | {"variable": column}
+                    )
+                    for kind, values in (("total", drawn), ("difference", drawn - totals[BASELINE][series])):
+                        found = quantiles(values.sum("time", skipna=False), (0.05, 0.5, 0.95))
+                        row |= {f"{kind}_q{level}": x for level, x in zip((5, 50, 95), found, strict=True)}
+                    rows.append(row)
+        return pd.DataFrame(rows)
+
+    def quantiles(self, levels: Sequence[float] = LEVELS) -> pd.DataFrame:
+        """scenario, time, [series,] variable, quantile, value."""
+        tables = {name: quantile_table(group, self.columns, levels) for name, group in self.draws.items()}
+        return pd.concat(tables, names=["scenario"]).reset_index(level=0).reset_index(drop=True)
+
+    def plot(self, ax: Axes = None) -> Any:
+        from bnode_stan.plots.curves import plot_scenarios
+
+        return plot_scenarios(self.seen, self.draws, self.columns, ax)
+
+
+def scenarios(fit: Fit, horizon: int, alternatives: Mapping[str, Scenario]) -> Scenarios:
+    """Forecast `horizon` steps as things are, and under each named `Scenario`."""
+    check_single(fit)
+    check_horizon(horizon)
+    if BASELINE in alternatives:
+        raise InputError(f'"{BASELINE}" names the forecast with no change. Give the scenario another name.')
+    drawn = {}
+    for name, scenario in {BASELINE: Scenario(), **alternatives}.items():
+        check(
+            name, scenario, lambda given: isinstance(given, Scenario), 'a Scenario(multiply={"S -> I": 0.5})'
+        )
+        drawn[name] = _forecast(fit, horizon, scenario)
+    return Scenarios(drawn, tuple(fit.model.system.observations), fit.tree["observed_data"].to_dataset())
+
+
+def _forecast(fit: Fit, horizon: int, scenario: Scenario) -> xr.Dataset:
+    problem = fit.problem if scenario.covariates is None else fit.under(scenario.covariates)
+    system, posterior = problem.system, fit.tree["posterior"].to_dataset()
+    constants, flows = dict(system.constants), {flow.name: flow for flow in system.flows}
+    felt = [*system.equations.values(), *(flow.rate for flow in system.flows)]
+    felt += [tree for seen in system.observations.values() for tree in seen.arguments.values()]
+    felt += [system.noise.timescale, *system.noise.sizes.values()] if system.noise else []
+    movable = system.mentioned(*felt) & {*constants, *system.parameters}
+    changes = [(name, 0.0, x) for name, x in scenario.set.items()] + [
+        (n, x, 0.0) for n, x in scenario.multiply.items()
+    ]
+    for name, factor, value in changes:
+        check(name, (factor, value), lambda pair: all(map(math.isfinite, pair)), "a finite number")
+        flow = " -> ".join(end.strip() for end in name.split("->")).strip()
+        if flow in flows and name not in scenario.set:
+            check(name, factor, lambda x: x >= 0, "0 or more")
+            flows[flow] = replace(flows[flow], rate=flows[flow].rate * factor)
+        elif name not in movable:
+            known = [*sorted(movable), *flows]
+            raise InputError(
+                f'"{name}" is no parameter or constant that acts on the future. {suggestion(name, known)}'
+            )
+        elif name in constants:
+            constants[name] = factor * constants[name] + value
+        else:
+            changed = posterior[tree_name(name)] = factor * posterior[tree_name(name)] + value
+            lower = system.parameters[name].bounds(problem.known)[0]
+            if np.all(lower == 0) and float(changed.min()) < 0:
+                raise InputError(f'The scenario makes "{name}" negative, and its prior rules that out.')
+    problem = replace(problem, system=replace(system, constants=constants, flows=tuple(flows.values())))
+    return predict(problem, posterior, fit.tree["last"].to_dataset(), horizon, fit.seed)

@@ -1,0 +1,174 @@
+"""Derived quantities, learned terms, formulas, outlooks and scenarios."""
+
+import numpy as np
+import oracle
+import pandas as pd
+import pytest
+from models import decay, decay_data, shares, shares_model
+
+import bnode_stan as bnode
+
+SHORT = {"chains": 1, "warmup": 20, "draws": 20, "max_depth": 4}
+
+
+def flat(variable):
+    return variable.to_numpy().reshape(-1, *variable.shape[2:])
+
+
+def test_an_expression_equals_the_same_one_derived_in_stan():
+    model = bnode.Model(
+        covariates=["u"],
+        parameters={"k": "lognormal(0, 0.2)"},
+        per_series=["k"],
+        networks={"net": {"inputs": ["y", "u", "t"], "hidden": [3, 2]}},
+        derived={"pull": "k * net * y + u * t"},
+        initial={"y": 10},
+        equations={"y": "net - k * y"},
+        observe={"y": "lognormal(log(y), 0.2)"},
+    )
+    frame = pd.concat([decay_data().assign(series=name, u=[0, 0, u, u]) for name, u in (("a", 1), ("b", 2))])
+    fit = bnode.fit(model, frame, **SHORT)
+    found = bnode.derive(fit, {"again": "k * net * y + u * t"}, horizon=2)
+    expected = np.concatenate(
+        [flat(fit.tree["posterior"]["pull"]), flat(fit.forecast(2).draws["pull_state"])], axis=1
+    )
+    assert found.draws["again"].to_numpy() == pytest.approx(expected)
+    assert list(found.quantiles([0.5]).columns) == ["time", "series", "variable", "quantile", "value"]
+    assert len(found.plot()) == 2
+
+
+@pytest.mark.parametrize("constraint", ["positive", "logit", "zero_sum", "simplex"])
+def test_change_is_the_slope_of_the_path(constraint):
+    frame = shares(points=2000).iloc[:12]
+    fit = bnode.fit(shares_model(constraint, process_noise=False), frame, **SHORT)
+    for state in "ac":
+        path = flat(fit.tree["posterior"][state])
+        slope = bnode.derive(fit, f"change({state})").draws[f"change({state})"].to_numpy()
+        assert slope[:, 1:-1] == pytest.approx(np.gradient(path, frame["time"], axis=1)[:, 1:-1], abs=1e-3)
+
+
+def test_a_flow_with_its_noise_adds_up_to_its_incidence(rising):
+    drawn = bnode.derive(rising, {"flow": "flow(S, I)", "noisy": "flow(S, I) / I"}, horizon=2).draws
+    means = np.hstack(
+        [flat(rising.tree["posterior"]["cases_mean"]), flat(rising.forecast(2).draws["cases_mean"])]
+    )
+    ill = bnode.derive(rising, "I", horizon=2).draws["I"].to_numpy()
+    # Within a week the hazard is nearly constant, so I grows exponentially.
+    average = np.diff(ill) / np.diff(np.log(ill))
+    assert np.median(np.abs(7 * drawn["noisy"].to_numpy()[:, 1:] * average / means[:, 1:] - 1)) < 0.03
+
+
+def test_a_slice_is_the_network_with_other_inputs_at_their_medians(cycle):
+    found, posterior = bnode.learned(cycle), cycle.tree["posterior"]
+    net = oracle.network(
+        "field", [posterior[f"field.layer{n}"].to_numpy()[0, 0] for n in (1, 2)], cycle.scales
+    )
+    usual = np.median(np.log(posterior["y"].median(["chain", "draw"])))
+    drawn = found.slices["log(x)"]
+    assert (
+        pytest.approx(np.array([net(np.array([x, usual])) for x in drawn["value"]]), abs=1e-4)
+        == drawn[0].to_numpy().T
+    )
+    low, high = found.covered["log(x)"]
+    assert drawn["value"][0] < low < high < drawn["value"][-1]
+    assert np.exp([low, high]) == pytest.approx([1, 6.9], abs=0.2)
+    assert len(found.plot()) == 6
+    assert bnode.phase_portrait(cycle, "y").get_ylabel() == "x"
+
+
+def test_a_formula_recovers_lotka_volterra(cycle):
+    found = bnode.formula(cycle)
+    kept = found.table.dropna().set_index(["quantity", "term"])["q50"].to_dict()
+    truth = {
+        ("change(x)", "x"): 1.5,
+        ("change(x)", "x * y"): -1,
+        ("change(y)", "y"): -3,
+        ("change(y)", "x * y"): 1,
+    }
+    assert kept == pytest.approx(truth, rel=0.1)
+    assert str(found).startswith("change(x) = 1.")
+    assert (
+        bnode.formula(cycle, "change(x)", terms=["1", "x"]).table["misfit"].min()
+        > 3 * found.table["misfit"].max()
+    )
+
+
+def test_the_outlook_of_an_sir_model_is_the_textbooks():
+    model = bnode.Model(
+        parameters={"beta": "lognormal(-0.5, 0.3)"},
+        initial={"S": 990, "I": 10},
+        flows={"S -> I": "beta * S * I / 1000", "I ->": "0.25 * I"},
+        observe={"ill": "normal(I, 2)"},
+    )
+    truth = model.fix({"beta": 0.75}).simulate(np.arange(25))
+    fit = bnode.fit(model, truth[:7].rename(columns={"ill_mean": "ill"}))
+    found = bnode.outlook(fit, 18, threshold=truth["I"].max() + 30)
+    for name, expected in (("R_t", 3 * truth["S"] / 1000), ("growth", 0.75 * truth["S"] / 1000 - 0.25)):
+        assert found.rates.draws[name].median("draw").to_numpy() == pytest.approx(
+            expected.to_numpy(), abs=0.01
+        )
+    row = found.table.iloc[0]
+    assert row["peak_time_q50"] == truth["I"].idxmax()
+    assert row["peak_size_q5"] < truth["I"].max() < row["peak_size_q95"]
+    assert (row["passes_threshold"], row["peak_passed"], row["peak_at_horizon"]) == (0, 0, 0)
+    early = bnode.outlook(fit, 2, threshold=truth["I"][7]).table.iloc[0]
+    assert (early["passes_threshold"], early["peak_at_horizon"]) == (1, 1)
+
+
+def test_the_built_in_model_has_an_outlook(rising):
+    found = bnode.outlook(rising, 4)
+    assert found.rates.draws["R_t"].isel(time=5).quantile(0.05) > 1
+    assert len(found.plot()) == 2
+
+
+def test_scenarios_change_what_they_name_and_nothing_else():
+    model = decay(covariates=["u"], constants={"c": 0}, equations={"y": "c + u - k * y"})
+    fit = bnode.fit(model, decay_data().assign(u=0))
+    alternatives = {
+        "still": bnode.Scenario(set={"k": 0}),
+        "faster": bnode.Scenario(multiply={"k": 2}),
+        "fed": bnode.Scenario(covariates=pd.DataFrame({"time": [3], "u": [1]}), set={"k": 0, "c": 2}),
+    }
+    found = bnode.scenarios(fit, 2, alternatives)
+    last, k = (fit.tree["posterior"][name].to_numpy() for name in ("y", "k"))
+    expected = {
+        "baseline": np.exp(-2 * k),
+        "still": 1,
+        "faster": np.exp(-4 * k),
+        "fed": 1 + 6 / last[..., -1],
+    }
+    for name, factor in expected.items():
+        assert found.draws[name]["y_trend"].to_numpy()[..., -1] == pytest.approx(
+            factor * last[..., -1], rel=1e-5
+        )
+    assert (np.sign(found.table["difference_q50"]) == [0, 1, -1, 1]).all()
+    assert len(found.quantiles()) == 4 * 2 * 23
+    assert len(found.plot().lines) == 5
+    assert (fit.tree["posterior"]["k"].to_numpy() == k).all()
+
+
+def test_a_flow_can_be_cut(rising):
+    table = bnode.scenarios(rising, 4, {"closed": bnode.Scenario(multiply={"S->I": 0.5})}).table.set_index(
+        "scenario"
+    )
+    assert table.loc["closed", "difference_q95"] < 0
+    assert table.loc["closed", "total_q50"] < 0.5 * table.loc["baseline", "total_q50"]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda fit: bnode.derive(fit, "gama * I"), 'Did you mean "gamma"'),
+        (lambda fit: bnode.derive(fit, "flow(I, S)"), r'flow\("S", "I"\)'),
+        (lambda fit: bnode.derive(bnode.Fits({"a": fit}), "I"), "one Fit"),
+        (lambda fit: bnode.learned(fit, "rate"), 'Did you mean "rates"'),
+        (lambda fit: bnode.phase_portrait(fit, "S", "S"), "two of the model's states"),
+        (lambda fit: bnode.outlook(fit, 2, infectious="E"), "no compartment"),
+        (lambda fit: bnode.scenarios(fit, 2, {"a": bnode.Scenario(set={"I0": 5})}), "acts on the future"),
+        (lambda fit: bnode.scenarios(fit, 2, {"a": bnode.Scenario(multiply={"gamma": -1})}), "negative"),
+        (lambda fit: bnode.scenarios(fit, 2, {"a": {"gamma": 1}}), "a Scenario"),
+    ],
+)
+def test_bad_requests_name_their_cause(rising, call, message):
+    with pytest.raises(bnode.InputError, match=message):
+        call(rising)

@@ -1,0 +1,85 @@
+"""Reports and notebook displays, as a real browser shows them."""
+
+import shutil
+import tomllib
+
+import pytest
+from models import decay, decay_data, presets
+from playwright.sync_api import sync_playwright
+
+import bnode_stan as bnode
+from bnode_stan.cli import main
+
+HOSTILE = "<img src=x onerror=document.title=1>$^$</table>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+def opened(browser, path):
+    """The page, on a narrow screen, once it is seen to be whole and to have fetched nothing."""
+    page, requests, messages = browser.new_page(viewport={"width": 400, "height": 800}), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: messages.append(message.text))
+    page.goto(path.as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert not messages
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 200 && image.alt)")
+    assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
+    return page
+
+
+def test_a_forecasts_folder_has_a_report(browser, rising, tmp_path):
+    rising.save(tmp_path / "saved.nc")
+    assert main(["forecast", str(tmp_path / "saved.nc"), "--horizon", "3", "--out", str(tmp_path)]) == 0
+    page = opened(browser, tmp_path / "report.html")
+    assert (
+        page.get_by_role("status").inner_text().startswith("The fit converged, and the checks found nothing")
+    )
+    assert page.get_by_role("img").count() == 3
+    medians = page.locator("table").first.locator("tbody td:nth-child(5)").all_inner_texts()
+    assert [float(text.replace(",", "")) for text in medians] == rising.forecast(3).quantiles([0.5])[
+        "value"
+    ].tolist()
+
+
+def test_an_unconverged_fit_is_the_first_thing_said_and_names_stay_text(browser, tmp_path):
+    model = decay(
+        parameters={"k": "lognormal(0, 1)", HOSTILE: "normal(0, 1)"}, observe={HOSTILE + "!": "normal(y, 1)"}
+    )
+    fit = bnode.fit(model, decay_data().rename(columns={"y": HOSTILE + "!"}).assign(series=HOSTILE), draws=10)
+    bnode.report(fit, tmp_path / "report.html", fit.forecast(2))
+    page = opened(browser, tmp_path / "report.html")
+    assert page.get_by_role("status").inner_text().startswith("Do not rely on these results")
+    assert page.title() == "Forecast"
+    for shown in (fit, model):
+        page.set_content(shown._repr_html_())
+        assert HOSTILE in page.inner_text("body")
+        assert page.locator("img").count() == 0
+
+
+def test_a_backtests_folder_has_a_report(browser, tmp_path):
+    model = decay(observe={"y": "normal(y, 0.05)"})
+    (tmp_path / "model.toml").write_text(model.to_toml(), encoding="utf-8")
+    model.fix({"k": 0.3}).simulate(range(10)).to_csv(tmp_path / "data.csv", index=False)
+    options = [
+        "--model",
+        str(tmp_path / "model.toml"),
+        "--origins",
+        "2",
+        "--cores",
+        "1",
+        "--out",
+        str(tmp_path),
+    ]
+    assert main(["backtest", str(tmp_path / "data.csv"), *options]) == 0
+    verdict = opened(browser, tmp_path / "report.html").get_by_role("status").inner_text()
+    assert verdict.startswith("The forecasts beat the baseline.")
+
+
+def test_a_model_prints_as_a_file_that_reads_back():
+    for model, _ in presets().values():
+        assert bnode.Model(**tomllib.loads(model.to_toml())).system == model.system
