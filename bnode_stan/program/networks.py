@@ -2,7 +2,7 @@
 
 import math
 
-from bnode_stan.model.expressions import Expression
+from bnode_stan.model.expressions import ONE, Expression
 from bnode_stan.model.system import Network
 from bnode_stan.program.symbols import Dialect, Symbols
 
@@ -13,6 +13,8 @@ _ACTIVATIONS = {
     "relu": "fmax({}, 0.0)",
     "softplus": "log1p_exp({})",
 }
+# What each turns into exactly 1. One more unit then serves the next biases, which saves copying the layer.
+_GIVES_ONE = {"tanh": 40.0, "sigmoid": 40.0, "relu": 1.0, "softplus": math.log(math.e - 1)}
 SCALE_KINDS = ("centres", "spreads", "gains")
 
 
@@ -44,32 +46,28 @@ def scaled_layers(symbols: Symbols, network: Network, count: int | None = None) 
             inputs = f"{symbols.of('centres', network.name)}, {symbols.of('spreads', network.name)}{root}"
         else:
             inputs = ", ".join(f"rep_vector({value!r}, {n})" for value in hidden_scale(network, n))
-        if index == len(network.shapes) - 1:
-            gain = symbols.of("gains", network.name)
-        else:
-            gain = f"rep_vector({2 if network.layers.activation == 'tanh' else 1}, {units})"
-        lines.append(
-            f"matrix[{units}, {columns}] {symbols.of('layer', layer)} = "
-            f"scaled_layer({symbols.of('w', layer)}, {n}, {inputs}, {gain});"
+        last, activation = index == len(network.shapes) - 1, network.layers.activation
+        gain = (
+            symbols.of("gains", network.name)
+            if last
+            else f"rep_vector({1 + (activation == 'tanh')}, {units})"
         )
+        value = f"scaled_layer({symbols.of('w', layer)}, {n}, {inputs}, {gain})"
+        if not last:
+            value = f"append_row({value}, append_col(rep_row_vector(0, {n}), {_GIVES_ONE[activation]!r}))"
+        lines.append(f"matrix[{units + (not last)}, {columns}] {symbols.of('layer', layer)} = {value};")
     return lines[:count]
 
 
 def last_hidden_layer(dialect: Dialect, network: Network) -> str:
-    """Text for what the output layer reads, without its row of ones."""
-    transpose = "" if dialect.width else "'"
-    inputs = ", ".join(map(dialect.full, network.inputs))
-    text, layer_input = f"[{inputs}]{transpose}", f"[{inputs}, {_ones(dialect)}]{transpose}"
+    """Text for what the output layer reads, whose last row is ones."""
+    inputs = ", ".join(dialect.full(tree) for tree in (*network.inputs, ONE))
+    text = f"[{inputs}]" if dialect.width else f"[{inputs}]'"
     for layer in network.layer_names[:-1]:
         text = _ACTIVATIONS[network.layers.activation].format(
-            f"{dialect.symbols.of('layer', layer)} * {layer_input}"
+            f"{dialect.symbols.of('layer', layer)} * {text}"
         )
-        layer_input = f"append_row({text}, {_ones(dialect)})"
     return text
-
-
-def _ones(dialect: Dialect) -> str:
-    return f"rep_row_vector(1, {dialect.width})" if dialect.width else "1.0"
 
 
 def network_values(dialect: Dialect, trees: list[Expression]) -> list[str]:
@@ -81,7 +79,7 @@ def network_values(dialect: Dialect, trees: list[Expression]) -> list[str]:
         )
         lines.append(
             f"{kind} {symbols.of('net', network.name)} = {symbols.of('layer', network.layer_names[-1])}"
-            f" * append_row({last_hidden_layer(dialect, network)}, {_ones(dialect)});"
+            f" * {last_hidden_layer(dialect, network)};"
         )
     return lines
 

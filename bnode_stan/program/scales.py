@@ -24,6 +24,7 @@ from bnode_stan.model.system import (
     scale,
 )
 from bnode_stan.program.dataset import Dataset
+from bnode_stan.program.solvers import is_infection
 from bnode_stan.program.whitening import linear_use
 
 Scales = dict[str, float | list[float]]
@@ -215,12 +216,13 @@ def typical_values(sketch: Sketch, scales: Scales) -> dict[str, Any]:
     everyone = sum(starts[state] for state in system.compartments) or 1.0
     ramp = np.tile(np.linspace(0, 1, len(data.points.numbers)), data.n_series)
     counted = [column for column in sketch.columns if system.observations[column].counts]
+    infected = {flow.source for flow in system.flows if is_infection(system, flow)}
     for state, start in starts.items():
         if state in sketch.observed:
             values[state] = sketch.observed[state].ravel()
         elif state not in system.compartments:
             values[state] = start + np.sqrt(3) * (2 * ramp - 1) * scales.get(scale("spread", state).text, 1.0)
-        elif start > everyone / 2 and system.closed_groups:
+        elif start > everyone / 2 and (system.closed_groups or state in infected):
             values[state] = start * (1 - 0.9 * ramp)
         elif counted:
             values[state] = sketch.positive(counted[0]).ravel()

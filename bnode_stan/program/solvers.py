@@ -251,7 +251,8 @@ class Solve:
         for state in system.states:
             now, change = of("now", state), self.change(state, "total")
             if state in system.never_negative:
-                step.append(f"{now} = 1e-9 * {now} + positive_part((1 - 1e-9) * {now} + {change});")
+                # Never quite 0, as a network may read its log.
+                step.append(f"{now} = 1e-300 + 1e-9 * {now} + positive_part((1 - 1e-9) * {now} + {change});")
             else:
                 step.append(f"{now} += {change};")
         step += self._rescaled(dialect, f"start[{{}}{one}]")

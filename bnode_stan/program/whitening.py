@@ -73,7 +73,7 @@ def last_layer(symbols: Symbols, network: Network, series: Dialect, projected: b
         if state in used
     ]
     lines += network_values(series, trees)
-    lines.append(f"matrix[{features - 1}, n_columns] units = {last_hidden_layer(series, network)};")
+    lines.append(f"matrix[{features}, n_columns] units = {last_hidden_layer(series, network)};")
 
     def gain(index: int) -> str:
         row = system.states.index(uses[index].state) + 1
@@ -92,7 +92,6 @@ def last_layer(symbols: Symbols, network: Network, series: Dialect, projected: b
             targets.append(f"(finish[{row}] - start[{row}]{known}) ./ sqrt(duration) / kick_sd[{row}]{match}")
         factor = "" if uses[first].factor == ONE else f" .* ({series.full(uses[first].factor)})"
         weight = f"{prior_scale!r} * {gain(first)} * sqrt(duration){factor}"
-        design = _projected_design if projected else _design
         fitted = (
             f"{'few_cases' if projected else 'regression'}_weights(L, X, [{', '.join(targets)}]"
             f"{' * basis' * projected}, {of('residual', network.name)}[{rows}])"
@@ -100,7 +99,7 @@ def last_layer(symbols: Symbols, network: Network, series: Dialect, projected: b
         lines += braced(
             "",
             [
-                *design(features, centre, spread, weight),
+                *_design(features, centre, spread, weight, projected),
                 f"{of('w', network.layer_names[-1])}[{rows}] = {prior_scale!r} * {fitted};",
                 f"log_jacobian += {len(group)} * ({features} * log({prior_scale!r}) - sum(log(diagonal(L))));",
             ],
@@ -108,19 +107,15 @@ def last_layer(symbols: Symbols, network: Network, series: Dialect, projected: b
     return lines
 
 
-def _design(features: int, centre: float, spread: float, weight: str) -> list[str]:
+def _design(features: int, centre: float, spread: float, weight: str, projected: bool) -> list[str]:
+    """Declare the regression's design X, and the factor L."""
+    cases, size = ("n_basis", "n_basis") if projected else ("n_columns", features)
+    weighted = (
+        f"units * diag_pre_multiply({weight}, basis)" if projected else f"diag_post_multiply(units, {weight})"
+    )
     return [
-        f"matrix[{features}, n_columns] X = diag_post_multiply(append_row((units - {centre!r}) / {spread!r},"
-        f" rep_row_vector(1, n_columns)), {weight});",
-        f"matrix[{features}, {features}] L = cholesky_decompose(add_diag(tcrossprod(X), 1.0));",
-    ]
-
-
-def _projected_design(features: int, centre: float, spread: float, weight: str) -> list[str]:
-    return [
-        f"matrix[n_columns, n_basis] weighted = diag_pre_multiply({weight}, basis);",
-        "row_vector[n_basis] bias = rep_row_vector(1, n_columns) * weighted;",
-        f"matrix[{features}, n_basis] X = append_row((units * weighted"
-        f" - rep_matrix({centre!r} * bias, {features - 1})) / {spread!r}, bias);",
-        "matrix[n_basis, n_basis] L = cholesky_decompose(add_diag(crossprod(X), 1.0));",
+        f"matrix[{features}, {cases}] weighted = {weighted};",
+        f"matrix[{features}, {cases}] X = append_row((weighted[1:{features - 1}]"
+        f" - rep_matrix({centre!r} * weighted[{features}], {features - 1})) / {spread!r}, weighted[{features}]);",
+        f"matrix[{size}, {size}] L = cholesky_decompose(add_diag({'' if projected else 't'}crossprod(X), 1.0));",
     ]

@@ -232,3 +232,15 @@ def test_daily_counts_get_weekday_effects_and_weekly_ones_do_not():
     )
     np.testing.assert_allclose(trend / trend.mean(), factors / factors.mean(), rtol=0.2)
     assert "weekday" not in bnode.epidemic().stan_code(weekly_wave())
+
+
+def test_an_open_epidemic_starts_from_its_susceptibles_and_not_from_its_counts():
+    model = bnode.Model(
+        parameters={"beta": "lognormal(-1.5, 0.5)", "I0": "lognormal(3, 1)"},
+        initial={"S": 7e6, "I": "I0"},
+        flows={"S -> I": "beta * S * I / 7e6", "I ->": "0.2 * I"},
+        process_noise=True,
+        observe={"cases": "poisson(incidence(S, I))"},
+    )
+    fit = bnode.fit(model, weekly_wave(), chains=1, warmup=0, draws=1, max_depth=1)
+    assert fit.tree["posterior"]["cases_mean"][0, 0].to_numpy() == pytest.approx(weekly_wave()["cases"], rel=0.5)

@@ -159,10 +159,18 @@ HYBRID = bnode.Model(
 )
 
 
-@pytest.mark.parametrize("model", [shares_model("positive", hidden=[3, 2], prior_scale=2), HYBRID])
-def test_whitening_leaves_the_posterior_unchanged(model):
+@pytest.mark.parametrize(
+    ("model", "projected"),
+    [
+        (shares_model("positive", hidden=[3, 2], prior_scale=2), False),
+        (HYBRID, False),
+        (shares_model("none", hidden=[16], prior_scale=0.8), True),
+    ],
+)
+def test_whitening_leaves_the_posterior_unchanged(model, projected):
     problem, position = bound(model, shares())
     assert problem.parts.whitened
+    assert problem.parts.projected == projected
     plain = replace(problem, whiten=False)
     engine, other = InProcess(problem.fit_program()), InProcess(plain.fit_program())
     names = plain.fit_program().parameter_names()
