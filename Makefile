@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo lint test test-all
+.PHONY: browser demo lint stan test test-all test-r
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -17,9 +17,20 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-test: lint
+stan: .venv/installed
+	$(BIN)/python stan/source/generate.py
+
+# The tests open reports in Chromium: the system's, or else Playwright's own.
+browser: .venv/installed
+	command -v chromium || (apt-get update -qq && apt-get install -y -qq chromium) || $(BIN)/playwright install chromium
+
+test: lint browser
 	$(BIN)/bnode install-cmdstan
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(CHOSEN)
+
+test-r: .venv/installed
+	$(BIN)/bnode install-cmdstan
+	$(BIN)/pytest --numprocesses auto -m r tests/stan
 
 test-all:
 	$(MAKE) test CHOSEN='-m ""'

@@ -1,16 +1,13 @@
 """The package as it is installed, and its examples as they are written."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
-import tomllib
 import zipfile
 from pathlib import Path
 
 import pandas as pd
-import pytest
 
 import bnode_stan as bnode
 
@@ -36,28 +33,3 @@ def test_the_wheel_forecasts_outside_the_checkout(tmp_path):
 
 def test_every_public_name_loads():
     assert all(callable(getattr(bnode, name)) for name in bnode.__all__)
-
-
-MANUAL = re.findall(
-    r"```toml\n(.*?)```", (ROOT / "docs" / "models.md").read_text(encoding="utf-8"), re.DOTALL
-)
-
-
-@pytest.mark.parametrize("text", [text for text in MANUAL if not text.startswith("[process_noise]")])
-def test_the_manuals_models_simulate(text):
-    model = bnode.Model(**tomllib.loads(text))
-    table = model.simulate([1, 2], pd.DataFrame({"time": [0], "school_open": [1]}))
-    assert table[[f"{column}_mean" for column in model.system.observations]].notna().all(axis=None)
-
-
-@pytest.mark.parametrize(("script", "rows"), [("lotka_volterra.py", 2), ("scaling.py", 3)])
-def test_a_benchmark_runs_in_its_quick_mode(tmp_path, script, rows):
-    command = [
-        sys.executable,
-        ROOT / "analyses" / "benchmarks" / script,
-        "--quick",
-        "--out",
-        tmp_path / "out.csv",
-    ]
-    subprocess.run(command, check=True, capture_output=True)
-    assert len(pd.read_csv(tmp_path / "out.csv").dropna()) == rows

@@ -1,10 +1,10 @@
 """The study's figures."""
 
 import numpy as np
-import reference
 from matplotlib.figure import Figure
 
-from bnode_stan.plots.style import BLUE, GREEN, GREY, ORANGE
+from analyses.fitzhugh_nagumo import reference
+from analyses.studies import BLUE, GREEN, GREY, ORANGE
 
 COLOURS = {"pt": BLUE, "sft1": ORANGE, "sft2": GREEN}
 

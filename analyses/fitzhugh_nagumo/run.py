@@ -1,25 +1,19 @@
-"""Campbell and Steele's FitzHugh-Nagumo study: two modes, and a prior far from the truth.
+"""Campbell and Steele's FitzHugh-Nagumo study: two modes, and a prior far from the truth."""
 
-Each fit is kept in the --cache folder, so the study can be stopped and continued. Delete it to start afresh.
-"""
-
-import argparse
 import time
-from pathlib import Path
+from types import SimpleNamespace
 
-import figures
 import numpy as np
 import pandas as pd
-import reference
 
 import bnode_stan
+from analyses.fitzhugh_nagumo import figures, reference
+from analyses.studies import Study
 
-HERE = Path(__file__).parent
 CHAINS = 4
 SAMPLERS = ("pt", "sft1", "sft2")
 RUNGS = {"pt": 5, "sft1": 5, "sft2": 4}
 PUBLISHED = {"pt": 0.0356, "sft1": 0.0251, "sft2": 3.94}
-TABLES = "<!-- The rest of this file is written by run.py. -->\n"
 
 
 def model(prior, gamma="abs(gamma)"):
@@ -37,7 +31,7 @@ def fitted(options, label, chosen, sampler, seed, figure=None, **settings):
     file = options.cache / f"{label}-{sampler}-{seed}.npz"
     if not file.exists():
         started = time.process_time()
-        fit = bnode_stan.fit(chosen, reference.FRAME, sampler, seed=seed, cores=options.cores, **settings)
+        fit = bnode_stan.fit(chosen, reference.FRAME, sampler, seed=seed, cores=1, **settings)
         kept = {"gamma": fit.tree["posterior"]["gamma"], "cpu": time.process_time() - started}
         kept |= {"ess": fit.diagnostics.ess, "converged": fit.diagnostics.converged}
         if sampler == "sft2":
@@ -119,32 +113,22 @@ def bad_prior(options):
     return pd.DataFrame(rows), traces
 
 
-def markdown(table):
-    rows = [table.columns, ["---"] * table.shape[1], *table.astype(str).to_numpy()]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
-
-
 def parsed():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one short seed, written to the cache only")
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--sft2-seeds", type=int, default=5)
-    parser.add_argument("--tries", type=int, default=10, help="seeds under the bad prior")
-    parser.add_argument("--iterations", type=int, default=50_000, help="over all four chains")
-    parser.add_argument("--cores", type=int, default=1)
-    parser.add_argument("--cache", type=Path, default=Path("out/fitzhugh_nagumo"))
-    options = parser.parse_args()
-    if options.quick:
-        options.seeds, options.tries, options.iterations = 1, 1, 2000
-        options.cache /= "quick"
-    options.sft2_seeds = min(options.sft2_seeds, options.seeds)
-    return options
+    study = Study.from_arguments(__file__, __doc__)
+    seeds, tries, iterations = (1, 1, 2000) if study.quick else (5, 10, 50_000)
+    return SimpleNamespace(
+        study=study,
+        cache=study.out / ".checkpoints",
+        seeds=seeds,
+        sft2_seeds=1,
+        tries=tries,
+        iterations=iterations,
+    )
 
 
 def main():
     options = parsed()
-    options.cache.mkdir(parents=True, exist_ok=True)
-    out = options.cache if options.quick else HERE
+    out = options.study.out
     stuck, traces = bad_prior(options)
     runs = two_modes(options)
     table, curves = distances(runs)
@@ -159,15 +143,7 @@ def main():
         figure.savefig(out / f"{name}.png", dpi=90)
     for sampler in SAMPLERS:
         (out / f"rungs-{sampler}.png").write_bytes((options.cache / f"rungs-{sampler}.png").read_bytes())
-    counts = f"--iterations {options.iterations} --seeds {options.seeds} --sft2-seeds {options.sft2_seeds}"
-    results = (
-        f"\n## Results\n\nFrom `python analyses/fitzhugh_nagumo/run.py {counts} --tries {options.tries}`.\n\n"
-        f"### Two modes\n\n{markdown(table)}\n### A bad prior\n\n{markdown(stuck)}"
-    )
-    (out / "README.md").write_text(
-        (HERE / "README.md").read_text("utf-8").split(TABLES)[0] + TABLES + results, "utf-8"
-    )
-    print(results)
+    options.study.results({"Two modes": table, "A bad prior": stuck})
 
 
 if __name__ == "__main__":

@@ -243,4 +243,6 @@ def test_an_open_epidemic_starts_from_its_susceptibles_and_not_from_its_counts()
         observe={"cases": "poisson(incidence(S, I))"},
     )
     fit = bnode.fit(model, weekly_wave(), chains=1, warmup=0, draws=1, max_depth=1)
-    assert fit.tree["posterior"]["cases_mean"][0, 0].to_numpy() == pytest.approx(weekly_wave()["cases"], rel=0.5)
+    assert fit.tree["posterior"]["cases_mean"][0, 0].to_numpy() == pytest.approx(
+        weekly_wave()["cases"], rel=0.5
+    )

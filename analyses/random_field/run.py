@@ -1,0 +1,40 @@
+"""Recover a neural ODE whose weights were drawn at random."""
+
+import numpy as np
+
+import bnode_stan as bnode
+from analyses import sampler_study
+from analyses.studies import Study
+
+THESIS = {
+    "rwmh": {"variance": 1.5, "warmup": 0, "draws": 2000},
+    "nuts": {"target_acceptance": 0.65, "warmup": 100, "draws": 200},
+    "sgld": {
+        "step_size": 0.035,
+        "offset": 0.25,
+        "decay": 0.65,
+        "precondition": False,
+        "warmup": 0,
+        "draws": 2000,
+        "thin": 20,
+    },
+    "pt": sampler_study.FIXED_LADDER | {"warmup": 0},
+    "adaptive-pt": sampler_study.ADAPTIVE_LADDER | {"warmup": 17_500, "draws": 1750, "thin": 10},
+}
+
+if __name__ == "__main__":
+    study = Study.from_arguments(__file__, __doc__)
+    field = bnode.neural_ode(
+        sampler_study.STATES,
+        hidden=[50],
+        activation="sigmoid",
+        scaled=False,
+        initial=[1, 0],
+        process_noise=False,
+        t0=0,
+    )
+    truth = field.simulate(np.arange(1, 126) / 5, seed=1)[["time", *sampler_study.STATES]]
+    noise = float(f"{0.05 * truth[sampler_study.STATES][:62].std().mean():.1g}")
+    print(f"The noise has an sd of {noise:g}.")
+    case = sampler_study.Case(truth, 16 if study.quick else 62, noise, [1, 0], THESIS, {})
+    study.results(sampler_study.compare(study, case))

@@ -1,0 +1,57 @@
+"""Every analysis runs in its quick mode. Those of real data get made-up files of the same shape."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hub import small_hub
+from models import school
+
+from analyses.studies import MARKER
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def data(tmp_path):
+    folder, days = tmp_path / "data", pd.date_range("2020-03-01", periods=300)
+    for name in ("classic", "flusight"):
+        (folder / name).mkdir(parents=True)
+    wave = np.random.default_rng(0).poisson(5 + 200 * np.exp(-(((np.arange(300) - 150) / 60) ** 2)))
+    tables = {
+        "classic/influenza_boarding_school_1978.csv": school(14),
+        "classic/ebola_sierra_leone_2014_daily.csv": pd.DataFrame({"date": days, "confirmed": wave}),
+        "classic/mexico_covid19_jhu.csv": pd.DataFrame(
+            {"date": days, "new_cases": wave, "new_deaths": wave // 9}
+        ),
+        "flusight/target-hospital-admissions.csv": small_hub.final_counts(),
+    }
+    for name, table in tables.items():
+        table.to_csv(folder / name, index=False)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "figures"),
+    [
+        ("random_field", 2),
+        ("lotka_volterra", 3),
+        ("seir", 3),
+        ("fitzhugh_nagumo", 7),
+        ("outbreaks", 2),
+        ("calibration", 3),
+        ("backtests", 0),
+        ("benchmarks", 0),
+    ],
+)
+def test_an_analysis_writes_its_figures_and_tables(name, figures, data, tmp_path):
+    out = tmp_path / "out"
+    given = [data] * (name in ("outbreaks", "backtests"))
+    command = [sys.executable, "-m", f"analyses.{name}.run", *given, "--quick", "--out", out]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert len(list(out.glob("*.png"))) == figures
+    assert (out / "README.md").read_text(encoding="utf-8").split(MARKER)[1].count("\n|") >= 5
