@@ -46,7 +46,7 @@ def run(constraint: str, days: int, unobserved: list[str], options: dict[str, An
 def panels(results: list[dict[str, Any]], what: str) -> Figure:
     across = min(len(results), 3)
     figure = Figure(figsize=(max(4.5 * across, 8), 1 + 3 * len(results) // across), layout="constrained")
-    axes = figure.subplots(len(results) // across, across, sharex=True, sharey="row", squeeze=False)
+    axes = figure.subplots(len(results) // across, across, sharex=True, sharey=True, squeeze=False)
     truth = SEIR.simulate(TIMES)
     for ax, result in zip(axes.flat, results, strict=True):
         if what == "drift":

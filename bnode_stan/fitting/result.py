@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bnode_stan.arrays import Floats
 from bnode_stan.data.table import describe, read_table
 from bnode_stan.errors import InputError
 from bnode_stan.fitting import trees
 from bnode_stan.fitting.forward import run_forward
 from bnode_stan.fitting.model import Model
+from bnode_stan.model.expressions import Name
 from bnode_stan.program import dataset
 from bnode_stan.program.problem import Problem, Stepping
 from bnode_stan.program.scales import Scales
@@ -81,9 +83,21 @@ def predict(problem: Problem, fitted: xr.Dataset, last: Any, horizon: int, seed:
         values = {name: np.repeat(x, _DRAWS_FROM_A_POINT, axis=0) for name, x in values.items()}
     points = problem.data.future(problem.system, horizon)
     stream = int(np.random.default_rng([seed, 3]).integers(2**31))
-    return trees.predictions(
-        problem, run_forward(problem, values, points, stream), points.times, fitted.sizes["chain"]
-    )
+    output = run_forward(problem, values, points, stream)
+    return trees.predictions(problem, output | _capped(problem, output), points.times, fitted.sizes["chain"])
+
+
+def _capped(problem: Problem, output: dict[str, Floats]) -> dict[str, Floats]:
+    """Counts of a compartment, held to its closed population, as the data must be."""
+    system, found = problem.system, {}
+    for group in system.closed_groups:
+        rows = [list(system.reported).index(state) for state in group]
+        everyone = np.floor(output["future_states"][:, rows].sum(axis=1) * (1 + 1e-9))
+        for column, seen in system.observations.items():
+            if seen.counts and seen.centre in list(map(Name, group)):
+                name = problem.parts.symbols.of("forecast", column)
+                found[name] = np.minimum(output[name], everyone)
+    return found
 
 
 def watched_trends(predictions: xr.Dataset, columns: Sequence[str]) -> dict[str, Any]:

@@ -12,9 +12,9 @@ from bnode_stan.engines.in_process import InProcess
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import evaluate, names
 from bnode_stan.model.system import scale
+from bnode_stan.program.centring import hazard, is_infection
 from bnode_stan.program.problem import Problem
 from bnode_stan.program.scales import Sketch, typical_values
-from bnode_stan.program.solvers import hazard, is_infection
 from bnode_stan.samplers.optimise import Optimum, optimise
 from bnode_stan.samplers.settings import Optimise
 from bnode_stan.samplers.stan_targets import StanTarget

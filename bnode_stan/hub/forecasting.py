@@ -11,6 +11,7 @@ from string import Template
 import numpy as np
 import pandas as pd
 
+from bnode_stan.data.score_columns import Source, choose_target
 from bnode_stan.data.wording import quoted
 from bnode_stan.errors import InputError
 from bnode_stan.files import replacing, write_csv
@@ -22,7 +23,6 @@ from bnode_stan.hub.targets import Request, submission_rows, targets_of
 from bnode_stan.hub.tasks import read_tasks
 from bnode_stan.hub.validation import MODEL_ID, problems_in
 from bnode_stan.plots.hub import plot_review
-from bnode_stan.results.score_columns import Source, choose_target
 from bnode_stan.samplers.settings import check_whole
 
 

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from bnode_stan.data.score_columns import Source, opened
 from bnode_stan.data.wording import listed
 from bnode_stan.errors import InputError
-from bnode_stan.results.score_columns import Source, opened
 
 
 def read_locations(source: Source) -> pd.DataFrame:

@@ -94,4 +94,9 @@ def _judged(field: Field, windows: Windows, weights: Arrays, drawn: Draws) -> Di
     noise = weights["noise_weights"]
     quantities |= {f"noise_weights[{k + 1}]": noise[:, :, k] for k in range(noise.shape[2])}
     quantities["logit_persistence"] = weights["logit_persistence"]
-    return judge(quantities, evaluations=drawn.evaluations, failures=drawn.failures, problems=drawn.problems)
+    # The sampler's own advice names options that training does not have.
+    remedy = "a longer --warmup, or fewer --hidden units"
+    problems = tuple(f"{problem.partition(' Try ')[0]} Try {remedy}." for problem in drawn.problems)
+    return judge(
+        quantities, evaluations=drawn.evaluations, failures=drawn.failures, problems=problems, remedy=remedy
+    )

@@ -5,9 +5,9 @@ from datetime import date
 
 import pandas as pd
 
+from bnode_stan.data.score_columns import Source, opened, respelled, target_rows
 from bnode_stan.data.wording import counted, listed, quoted
 from bnode_stan.errors import InputError
-from bnode_stan.results.score_columns import Source, opened, respelled, target_rows
 
 WEEK = pd.Timedelta(days=7)
 

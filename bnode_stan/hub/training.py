@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bnode_stan.arrays import Floats
+from bnode_stan.data.score_columns import Source
 from bnode_stan.errors import InputError
 from bnode_stan.hub.backfill import Backfill, learn_backfill
 from bnode_stan.hub.fit import HubFit
@@ -17,7 +18,6 @@ from bnode_stan.hub.posterior import Effort, find_posterior
 from bnode_stan.hub.program import Field
 from bnode_stan.hub.reports import WEEK, read_day, read_reports
 from bnode_stan.hub.windows import STRETCH_WEEKS, Windows, busy_rates, cut_windows, levels_of, scale_of, thin
-from bnode_stan.results.score_columns import Source
 from bnode_stan.samplers.run import Progress
 from bnode_stan.samplers.settings import check_whole
 

@@ -13,6 +13,7 @@ from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import evaluate, names
 from bnode_stan.model.process_noise import NOISE_STEP
 from bnode_stan.model.system import PACE, System, scale
+from bnode_stan.program.centring import UNCENTRED, Centring
 from bnode_stan.program.dataset import Dataset, Points, time_text
 from bnode_stan.program.fit_text import fit_text
 from bnode_stan.program.forecast_text import forecast_text
@@ -20,7 +21,6 @@ from bnode_stan.program.grid import Grid, noise_knots
 from bnode_stan.program.networks import SCALE_KINDS
 from bnode_stan.program.parts import FUTURE, Parts
 from bnode_stan.program.scales import Scales, Sketch
-from bnode_stan.program.solvers import UNCENTRED, Centring
 
 # With fewer intervals, or a smaller count in one, the data do not pin the noise down.
 _CENTRE_FROM, _CENTRE_COUNT = 4, 5
@@ -80,7 +80,8 @@ class Problem:
     def centring(self) -> Centring:
         """A long series of counts pins down the flow that it shows. Other data pin down every flow."""
         flows = self.system.noisy_flows
-        if not (flows and self.may_centre):
+        blank = any(np.isnan(values).all() for values in self.data.values.values())  # as in a simulation
+        if not (flows and self.may_centre) or blank:
             return UNCENTRED
         shown = {
             column: names(seen.centre) for column, seen in self.system.observations.items() if seen.counts

@@ -23,8 +23,8 @@ from bnode_stan.model.system import (
     System,
     scale,
 )
+from bnode_stan.program.centring import is_infection
 from bnode_stan.program.dataset import Dataset
-from bnode_stan.program.solvers import is_infection
 from bnode_stan.program.whitening import linear_use
 
 Scales = dict[str, float | list[float]]

@@ -6,44 +6,15 @@ Its columns are slots: (column - 1) * (n_steps + 1) + step + 1.
 """
 
 import re
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from bnode_stan.model.expressions import ONE, Expression, Name, call, coefficient, names, total, vanishes_with
+from bnode_stan.model.expressions import ONE, Expression, call, total
 from bnode_stan.model.process_noise import memory
 from bnode_stan.model.system import TIME_NAME, Flow, System
+from bnode_stan.program.centring import Centring, new_interval
 from bnode_stan.program.layout import braced
 from bnode_stan.program.networks import network_values
 from bnode_stan.program.symbols import Argument, Dialect, Symbols, arguments_for
-
-
-@dataclass(frozen=True)
-class Centring:
-    """Flows whose parameters are what the data pin down, in place of standardised noise. The model is the same.
-
-    For each interval that is one flow's log amount, if the `column` counts it, or else each flow's log hazard.
-    Intervals whose counts are too small to be `pinned` keep their standardised noise.
-    """
-
-    flows: tuple[Flow, ...] = ()
-    column: str | None = None
-
-
-UNCENTRED = Centring()
-
-
-def is_infection(system: System, flow: Flow) -> bool:
-    """Whether the flow is in proportion to its source, and driven by another state."""
-    drivers = names(flow.rate) & set(system.states) - {flow.source}
-    return bool(flow.source and drivers and vanishes_with(flow.rate, flow.source))
-
-
-def hazard(flow: Flow) -> Expression:
-    """The rate for each member of the source, if the flow is in proportion to it, or else the whole rate."""
-    each = (
-        coefficient(flow.rate, flow.source) if flow.source and vanishes_with(flow.rate, flow.source) else None
-    )
-    return each or flow.rate
 
 
 @dataclass(frozen=True)
@@ -162,62 +133,6 @@ class Solve:
             lines += braced("", body)
         return lines
 
-    def _new_interval(self, dialect: Dialect, at: str, record: str) -> list[str]:
-        """Set each noisy flow's multiplier. `at` indexes the noise; `record` formats a store to an extra row."""
-        of = self.symbols.of
-
-        def given(flow: Flow) -> str:
-            return f"{of('noise', flow.name)}[{at}]"
-
-        def boosts(flows: Iterable[Flow], noise: Callable[[Flow], str]) -> list[str]:
-            return [f"{of('boost', flow.name)} = exp({noise(flow)});" for flow in flows]
-
-        def taken(flow: Flow) -> str:
-            return of("taken", flow.name)
-
-        lines = boosts((flow for flow in self.system.noisy_flows if flow not in self.centred), given)
-        if self.centring.column:
-            centred = self._from_amount(dialect, self.centred[0], at, record)
-        else:
-            centred = network_values(dialect, list(map(hazard, self.centred)))
-            centred += [
-                f"{dialect.type} {taken(f)} = {given(f)} - log({dialect.full(hazard(f))});"
-                for f in self.centred
-            ]
-        if self.centred:
-            centred += boosts(self.centred, taken)
-            centred += [record.format(row=self.noise_row(flow), value=taken(flow)) for flow in self.centred]
-            lines += [*braced("if (centred)", centred)[:-1], *braced("} else", boosts(self.centred, given))]
-        return braced("if (event[k] > 0)", lines) if lines else []
-
-    def _from_amount(self, dialect: Dialect, flow: Flow, at: str, record: str) -> list[str]:
-        """Declare the noise that makes the flow carry about the exponential of its parameter in this interval.
-
-        Where the flow grows with its own target, as infection does, the growth within the interval is allowed
-        for to first order about the balance of inflow and outflow. That keeps the recursion stable.
-        """
-        of, kind, times = self.symbols.of, dialect.type, dialect.times
-        exits = total(other.rate for other in self.system.flows if other.source == flow.target)
-        lines = [*network_values(dialect, [flow.rate, exits]), f"{kind} pin = pinned[{at}];"]
-        amount = given = f"{of('noise', flow.name)}[{at}]"
-        jacobian = "(1 - pin) * log(kick)"
-        if is_infection(self.system, flow):  # as a share of those left, who can then never be overdrawn
-            amount = f"({amount} + log({dialect.text(Name(str(flow.source)))}))"
-        if flow.target and names(exits) and flow.target in names(flow.rate):
-            lines += [
-                f"{kind} leaving = span[event[k]] * ({dialect.full(exits)});",
-                f"{kind} damping = 1 + 0.5 * leaving {dialect.over} {dialect.text(Name(flow.target))};",
-            ]
-            amount = f"log(leaving) + ({amount} - log(leaving)) {dialect.over} damping"
-            jacobian += f" - pin {times} log(damping)"
-        centred = f"{amount} - log(span[event[k]] * ({dialect.full(flow.rate)}))"
-        standardised = f"keep * log({of('boost', flow.name)}) + kick * {given}"
-        return [
-            *lines,
-            record.format(row=self.rows, value=jacobian),
-            f"{kind} {of('taken', flow.name)} = pin {times} ({centred}) + (1 - pin) {times} ({standardised});",
-        ]
-
     # Fixed steps.
 
     def _fixed_steps(self, dialect: Dialect) -> list[str]:
@@ -243,7 +158,7 @@ class Solve:
         step += [f"{kind} {of('u', name)} = {of('steps', name)}[k{one}];" for name in self.covariates]
         step += [f"{kind} {of('x', state)} = {of('now', state)};" for state in self._read_states()]
         step += [f"{kind} {of('total', name)} = {zero};" for name in moving]
-        interval = self._new_interval(dialect, f"event[k]{one}", f"track{{row}}[k{one}] = {{value}};")
+        interval = new_interval(self, dialect, f"event[k]{one}", f"track{{row}}[k{one}] = {{value}};")
         timed = self.centred and self._uses_time()
         step += braced("", [f"{kind} t = clock[k{one}];", *interval]) if timed else interval
         step += braced("for (stage in 1:4)", stage)
@@ -326,7 +241,7 @@ class Solve:
             "int here = (c - 1) * (n_steps + 1) + k;",
             *(f"real {of('u', name)} = {of('steps', name)}[k, c];" for name in self.covariates),
         ]
-        interval = self._new_interval(dialect, "event[k], c", "path[{row}, here] = {value};")
+        interval = new_interval(self, dialect, "event[k], c", "path[{row}, here] = {value};")
         if self.centred:
             interval = self._at_piece_start(interval)
         state = f"path[1:{n_states}, here]"

@@ -65,8 +65,12 @@ def judge(
     failures: int = 0,
     problems: tuple[str, ...] = (),
     notes: tuple[str, ...] = (),
+    remedy: str = "--sampler pt, tighter priors, a smaller network, or process noise",
 ) -> Diagnostics:
-    """From named (chains, draws) arrays, and any problems that the sampler saw itself."""
+    """From named (chains, draws) arrays, and any problems that the sampler saw itself.
+
+    `remedy` is what to try if the chains disagree.
+    """
     labels, draws = list(quantities), np.stack(list(quantities.values()), axis=-1)
     chains, length = draws.shape[:2]
     r_hat, ess = r_hat_and_ess(draws)
@@ -79,8 +83,7 @@ def judge(
     if r_hat[worst] > 1.1:
         problems = (
             f"The chains disagree about {labels[worst]}: R-hat should be at most {MOST_R_HAT}. If more --draws "
-            "do not mend that, the posterior has several modes or is too loose: try --sampler pt, tighter "
-            "priors, a smaller network, or process noise.",
+            f"do not mend that, the posterior has several modes or is too loose: try {remedy}.",
             *problems,
         )
     elif r_hat[worst] > MOST_R_HAT or ess[slowest] < LEAST_ESS:

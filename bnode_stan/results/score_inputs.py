@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.data.score_columns import Columns, Source, choose_target, opened, respelled, target_rows
 from bnode_stan.data.table import read_table, value_columns
 from bnode_stan.data.wording import listed, quoted
 from bnode_stan.errors import InputError
-from bnode_stan.results.score_columns import Columns, Source, choose_target, opened, respelled, target_rows
 
 TASK = [SERIES, "variable", "horizon", TIME]
 Sources = Source | Sequence[Source]

@@ -11,9 +11,9 @@ import pandas as pd
 
 from bnode_stan.arrays import Floats
 from bnode_stan.data.frame import SERIES
+from bnode_stan.data.score_columns import Source
 from bnode_stan.data.wording import counted, listed
 from bnode_stan.errors import InputError
-from bnode_stan.results.score_columns import Source
 from bnode_stan.results.score_inputs import TASK, Sources, observations, read_forecasts
 
 _INTERVALS = {"cov50": (0.25, 0.75), "cov95": (0.025, 0.975)}

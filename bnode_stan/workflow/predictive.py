@@ -54,6 +54,8 @@ class PredictiveCheck:
     columns: tuple[str, ...]
     seen: xr.Dataset
     draws: xr.Dataset
+    # A fit bends towards its data, so there each draw's residuals are taken from its own mean.
+    means: xr.Dataset | None = None
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -61,7 +63,8 @@ class PredictiveCheck:
         for column in self.columns:
             seen = by_series(self.seen, column)
             for series, drawn in by_series(self.draws, column).items():
-                figures = _compared(seen[series], drawn)
+                means = by_series(self.means, f"{column}_mean")[series] if self.means else None
+                figures = _compared(seen[series], drawn, means)
                 rows.append(({SERIES: series} if series else {}) | {"variable": column} | figures)
         return pd.DataFrame(rows)
 
@@ -82,11 +85,11 @@ class PredictiveCheck:
         return plot_predictive(self.seen, self.draws, self.columns, self.source, ax)
 
 
-def _compared(seen: xr.DataArray, drawn: xr.DataArray) -> dict[str, float]:
+def _compared(seen: xr.DataArray, drawn: xr.DataArray, means: xr.DataArray | None) -> dict[str, float]:
     known = np.isfinite(seen.to_numpy())
-    y, drawn = seen.to_numpy()[known], drawn.isel({TIME: known})
-    flat = drawn.to_numpy().reshape(drawn.sizes["chain"] * drawn.sizes["draw"], len(y))
-    sound = flat[np.isfinite(flat).all(axis=1)]
+    y, flat = seen.to_numpy()[known], drawn.to_numpy().reshape(-1, len(known))[:, known]
+    finite = np.isfinite(flat).all(axis=1)
+    sound, drawn = flat[finite], drawn.isel({TIME: known})
     figures = dict.fromkeys(["cov50", "cov95", *(f"p_{name}" for name in _STATISTICS)], np.nan)
     if len(sound) >= _LEAST_DRAWS and len(y) >= _LEAST_TIMES:
         lowest, low, high, highest = quantiles(drawn, (0.025, 0.25, 0.75, 0.975))
@@ -94,7 +97,12 @@ def _compared(seen: xr.DataArray, drawn: xr.DataArray) -> dict[str, float]:
             np.mean((low <= y) & (y <= high)),
             np.mean((lowest <= y) & (y <= highest)),
         )
-        centre, spread = np.median(sound, axis=0), np.subtract(*np.quantile(sound, [0.84, 0.16], axis=0))
+        centre = (
+            np.median(sound, axis=0)
+            if means is None
+            else means.to_numpy().reshape(-1, len(known))[finite][:, known]
+        )
+        spread = np.subtract(*np.quantile(sound - centre, [0.84, 0.16], axis=0))
         for name, (statistic, *_) in _STATISTICS.items():
             with np.errstate(all="ignore"):
                 own, others = (
@@ -119,5 +127,5 @@ def prior_check(model: Model, frame: pd.DataFrame, *, draws: int = 1000, seed: i
 def posterior_check(fit: Fit) -> PredictiveCheck:
     """The fit's replicates of its data."""
     check_single(fit)
-    seen, drawn = (fit.tree[group].to_dataset() for group in ("observed_data", "posterior_predictive"))
-    return PredictiveCheck("posterior", tuple(fit.model.system.observations), seen, drawn)
+    groups = (fit.tree[name].to_dataset() for name in ("observed_data", "posterior_predictive", "posterior"))
+    return PredictiveCheck("posterior", tuple(fit.model.system.observations), *groups)

@@ -246,3 +246,14 @@ def test_an_open_epidemic_starts_from_its_susceptibles_and_not_from_its_counts()
     assert fit.tree["posterior"]["cases_mean"][0, 0].to_numpy() == pytest.approx(
         weekly_wave()["cases"], rel=0.5
     )
+
+
+def test_no_more_are_forecast_to_be_ill_than_there_are_people():
+    model = bnode.Model(
+        parameters={"k": "lognormal(0, 0.1)"},
+        initial={"S": 40, "I": 10},
+        flows={"S -> I": "k * S"},
+        observe={"ill": "poisson(I)"},
+    )
+    draws = bnode.fit(model, pd.DataFrame({"time": [0, 1, 2], "ill": [10, 36, 45]})).forecast(3).draws["ill"]
+    assert draws.min() < draws.max() == 50

@@ -144,3 +144,18 @@ def test_forecasts_rank_the_true_model_first():
 def test_evidence_that_cannot_be_compared_is_refused(other, message):
     with pytest.raises(bnode.InputError, match=message):
         bnode.compare({"one": decay(), "other": other}, decay_data(), "evidence")
+
+
+def test_a_path_that_process_noise_bends_to_the_data_raises_no_alarm():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"time": range(150), "y": rng.normal(size=150).cumsum() + rng.normal(0, 0.5, 150)})
+    walk = bnode.Model(
+        initial={"y": 0},
+        equations={"y": 0},
+        observe={"y": "normal(y, 0.5)"},
+        process_noise=1,
+        scales={"rate(y)": 1, "pace()": 1},
+    )
+    check = bnode.posterior_check(bnode.fit(walk, frame))
+    assert check.table["cov50"].item() > 0.65
+    assert not check.findings()
