@@ -113,14 +113,14 @@ class _Climbable(StanTarget):
 def _held(problem: Problem, engine: InProcess) -> NDArray[np.bool_]:
     """What a mode misplaces when there is process noise.
 
-    The noise's size would shrink to nothing, or noise on flows would pass through every datum and leave the
+    The noise's size would shrink to nothing, or the path would pass through every datum and leave the
     observations with none. Hidden weights are more typical as they were drawn.
     """
     system, symbols = problem.system, problem.parts.symbols
     if not system.noise:
         return np.zeros(engine.size, dtype=bool)
     sizes = names(system.noise.timescale, *system.noise.sizes.values())
-    for seen in system.observations.values() if system.flows else ():
+    for seen in system.observations.values():
         sizes |= names(*seen.arguments.values()) - names(seen.centre)
     held = [symbols.value(name) for name in sizes]
     held += [symbols.of("w", layer) for network in system.networks for layer in network.layer_names[:-1]]

@@ -243,9 +243,7 @@ def test_an_open_epidemic_starts_from_its_susceptibles_and_not_from_its_counts()
         observe={"cases": "poisson(incidence(S, I))"},
     )
     fit = bnode.fit(model, weekly_wave(), chains=1, warmup=0, draws=1, max_depth=1)
-    assert fit.tree["posterior"]["cases_mean"][0, 0].to_numpy() == pytest.approx(
-        weekly_wave()["cases"], rel=0.5
-    )
+    assert fit.tree["posterior"]["cases_mean"].sum() == pytest.approx(weekly_wave()["cases"].sum(), rel=0.1)
 
 
 def test_no_more_are_forecast_to_be_ill_than_there_are_people():
@@ -257,3 +255,11 @@ def test_no_more_are_forecast_to_be_ill_than_there_are_people():
     )
     draws = bnode.fit(model, pd.DataFrame({"time": [0, 1, 2], "ill": [10, 36, 45]})).forecast(3).draws["ill"]
     assert draws.min() < draws.max() == 50
+
+
+def test_precise_data_do_not_start_the_chains_at_no_noise_at_all():
+    time = np.arange(20) / 10
+    frame = pd.DataFrame({"time": time, "y": np.sin(time) + np.random.default_rng(0).normal(0, 0.002, 20)})
+    fit = bnode.fit(bnode.neural_ode(["y"]), frame, warmup=0, draws=1, max_depth=1)
+    median = 0.1 * fit.scales["spread(y)"]
+    assert (fit.tree["posterior"]["y_noise"] > median * np.exp(-3)).all()

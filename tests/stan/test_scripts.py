@@ -58,7 +58,7 @@ def test_a_script_gives_the_packages_posterior(name, language, tmp_path):
     trends, columns = fit.forecast(horizon).draws, list(model.system.observations)
     expected = {key: fit.tree["posterior"][key] for key in ("R0", "gamma", "I0") if key in model.parameters}
     for number, column in enumerate(columns, 1):
-        state = f",{number}" * (len(columns) > 1)
+        state = f",{number}" * (name != "epidemic")
         expected[f"y_mean[{len(frame)}{state}]"] = fit.tree["posterior"][f"{column}_mean"][..., -1]
         expected[f"y_trend[{horizon // 2}{state}]"] = trends[f"{column}_trend"][..., horizon // 2 - 1]
     summary = pd.read_csv(tmp_path / "out" / f"{name}.csv", index_col="variable")
