@@ -12,7 +12,7 @@ from analyses.studies import BLUE, ORANGE, SHORT, Study, band, draw_band, mixing
 
 STATES = ["x1", "x2"]
 SAMPLERS = ["rwmh", "nuts", "sgld", "pt", "adaptive-pt"]
-TEMPERATURES = [0.0625, 0.25, 4, 16]
+TEMPERATURES = [0.25, 4, 16]
 FIXED_LADDER = {
     "powers": [0.1**rung for rung in range(8)],
     "variance": 0.1,
@@ -20,9 +20,10 @@ FIXED_LADDER = {
     "draws": 2500,
 }
 ADAPTIVE_LADDER = {"kernel": "rwmh", "rungs": 10, "swap_target": 0.24, "temperature": 1e-4}
+SHORTER_ADAPTIVE = ADAPTIVE_LADDER | {"warmup": 17_500, "draws": 1750, "thin": 10}
 # Left alone, these would each spend millions of evaluations and still not converge.
-_CUT_SHORT = {"budget": 200_000}
-_SHORT_LADDER = {"chains": 2, "rungs": 8, "warmup": 200, "draws": 400, "thin": 1}
+_CUT_SHORT = {"budget": 100_000}
+_SHORT_LADDER = {"chains": 2, "rungs": 8, "warmup": 200, "draws": 200, "thin": 1}
 _OURS = {
     "rwmh": _CUT_SHORT,
     "nuts": {},
@@ -85,6 +86,7 @@ def compare(study: Study, case: Case) -> dict[str, pd.DataFrame]:
         for name in reversed(SAMPLERS):
             usual = {"sampler": name, "chains": 1, "thin": 1, "start": "prior"}
             runs[f"Thesis, {prior} prior", name] = model, usual | case.thesis[name]
+    runs["Thesis, normal prior", "adaptive-pt"][1].update(SHORTER_ADAPTIVE)
     ours = case.model(hidden=hidden, **case.ours)
     runs |= {("Ours", name): (ours, {"sampler": name} | _OURS[name]) for name in SAMPLERS}
     runs["Ours, exact ODE", "nuts"] = ours.with_noise(False), {}
@@ -112,13 +114,13 @@ def compare(study: Study, case: Case) -> dict[str, pd.DataFrame]:
     shown_heated = {f"T = {row['T']:g}": done["T", row["T"]] for row in heated}
     study.figure(
         "temperature",
-        _forecasts(case, shown_heated | {"Exact ODE, T = 1": done["Ours, exact ODE", "nuts"]}, 3),
+        _forecasts(case, shown_heated | {"Exact ODE, T = 1": done["Ours, exact ODE", "nuts"]}),
     )
     return {"Samplers": pd.DataFrame(rows), "Temperature": pd.DataFrame(heated)}
 
 
-def _forecasts(case: Case, results: dict[str, dict[str, Any]], across: int = 5) -> Figure:
-    down = len(results) // across
+def _forecasts(case: Case, results: dict[str, dict[str, Any]]) -> Figure:
+    across, down = len(SAMPLERS), len(results) // len(SAMPLERS)
     figure = Figure(figsize=(15, 2.9 * down), layout="constrained")
     axes = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False)
     times, values = case.truth["time"], case.truth[STATES].to_numpy()

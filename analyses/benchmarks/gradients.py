@@ -39,6 +39,7 @@ def diffrax_path(given: dict[str, Any], tolerance: float, position: Any) -> Any:
         saveat=saved,
         stepsize_controller=control,
         max_steps=256,
+        adjoint=diffrax.RecursiveCheckpointAdjoint(checkpoints=256),  # so that nothing is recomputed
     )
     return jnp.exp(solved.ys.T)
 

@@ -15,7 +15,9 @@ np.savez(
     folder / "ours.npz",
     trends=np.stack([drawn[f"{column}_trend"] for column in model.system.observations], axis=-1),
     named=np.moveaxis(
-        np.reshape([fit.tree["posterior"][x] for x in model.system.parameters], (-1, 4, drawn.sizes["draw"])),
+        np.reshape(
+            [fit.tree["posterior"][x] for x in fit.model.system.parameters], (-1, 4, drawn.sizes["draw"])
+        ),
         0,
         -1,
     ),

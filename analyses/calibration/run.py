@@ -26,7 +26,13 @@ def design(kind: str) -> tuple[bnode.Model, pd.DataFrame]:
         return bnode.neural_ode(["x1", "x2"]), noisy(
             LOTKA_VOLTERRA.simulate(np.arange(1, 21) / 10), 0.1, seed=1
         )
-    model = bnode.Model.from_toml(EXAMPLES / ("sir.toml" if kind == "mechanistic" else "school.toml"))
+    model = bnode.Model.from_toml(EXAMPLES / "sir.toml")
+    if kind == "hybrid":
+        model = model.replace(
+            networks={"contact": {"inputs": ["S / N", "log(I / N)"], "hidden": [4]}},
+            scales={"gains(contact)": 0.3},
+            flows=model.flows | {"S -> I": "beta * exp(contact) * S * I / N"},
+        )
     return model, bnode.read_table(EXAMPLES / "school.csv")
 
 
@@ -37,7 +43,10 @@ def run(kind: str, count: int, seed: int, options: dict[str, Any]) -> bnode.Cali
 if __name__ == "__main__":
     study, tables = Study.from_arguments(__file__, __doc__), {}
     for kind, count in REPLICATES.items():
-        tasks = [(kind, BATCH, seed, {}) for seed in range(1, count // BATCH + 1)]
+        tasks = [
+            (kind, BATCH, seed, {} if kind == "mechanistic" else {"budget": 400_000})
+            for seed in range(1, count // BATCH + 1)
+        ]
         batches = study.each(run, [(kind, 2, 1, SHORT)] if study.quick else tasks)
         whole = bnode.Calibration(
             pd.concat([one.replicates for one in batches]), sum(one.skipped for one in batches)

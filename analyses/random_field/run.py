@@ -19,7 +19,7 @@ THESIS = {
         "thin": 20,
     },
     "pt": sampler_study.FIXED_LADDER | {"warmup": 0},
-    "adaptive-pt": sampler_study.ADAPTIVE_LADDER | {"warmup": 17_500, "draws": 1750, "thin": 10},
+    "adaptive-pt": sampler_study.SHORTER_ADAPTIVE,
 }
 
 if __name__ == "__main__":
