@@ -115,7 +115,7 @@ def _hub(data: Path) -> dict[str, tuple[str, str]]:
         "hub forecast": (
             f"hub forecast {vintages} --fit hub.nc --locations {places} --tasks {tasks} --reference-date 2025-01-11"
             " --model-id a-b --out hub",
-            f"bnode.forecast_hub('{vintages}', fit='hub.nc', locations='{places}', tasks='{tasks}',"
+            f"bnode.forecast_hub('{vintages}', fit=bnode.load_hub_fit('hub.nc'), locations='{places}', tasks='{tasks}',"
             " reference_date='2025-01-11')",
         ),
         "hub validate": (
