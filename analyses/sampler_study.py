@@ -21,7 +21,7 @@ FIXED_LADDER = {
 }
 ADAPTIVE_LADDER = {"kernel": "rwmh", "rungs": 10, "swap_target": 0.24, "temperature": 1e-4}
 SHORTER_ADAPTIVE = ADAPTIVE_LADDER | {"warmup": 17_500, "draws": 1750, "thin": 10}
-# Left alone, these would each spend millions of evaluations and still not converge.
+# Left alone, these could each spend millions of evaluations.
 _CUT_SHORT = {"budget": 100_000}
 _SHORT_LADDER = {"chains": 2, "rungs": 8, "warmup": 200, "draws": 200, "thin": 1}
 _OURS = {
@@ -31,6 +31,20 @@ _OURS = {
     "pt": _SHORT_LADDER,
     "adaptive-pt": _SHORT_LADDER,
 }
+
+
+def thesis_settings(
+    variance: float, nuts_draws: int, sgld: tuple[float, float, float], adaptive: dict[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """Each sampler's settings, from what differs between the thesis's cases. `sgld` is its (a, b, γ)."""
+    steps = dict(zip(("step_size", "offset", "decay"), sgld, strict=True))
+    return {
+        "rwmh": {"variance": variance, "warmup": 0, "draws": 2000},
+        "nuts": {"target_acceptance": 0.65, "warmup": 100, "draws": nuts_draws},
+        "sgld": steps | {"precondition": False, "warmup": 0, "draws": 2000, "thin": 20},
+        "pt": FIXED_LADDER | {"warmup": 0},
+        "adaptive-pt": adaptive,
+    }
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ NAMES = {
     "seir": "SEIR",
     "sir": "SIR",
     "lynx_hare": "Lynx-hare",
-    "exact": "Lotka-Volterra",
 }
 
 

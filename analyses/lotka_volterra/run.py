@@ -8,21 +8,12 @@ from analyses import sampler_study
 from analyses.problems import LOTKA_VOLTERRA
 from analyses.studies import SHORT, Study
 
-THESIS = {
-    "rwmh": {"variance": 0.5, "warmup": 0, "draws": 2000},
-    "nuts": {"target_acceptance": 0.65, "warmup": 100, "draws": 400},
-    "sgld": {
-        "step_size": 0.5,
-        "offset": 0.05,
-        "decay": 0.5,
-        "precondition": False,
-        "warmup": 0,
-        "draws": 2000,
-        "thin": 20,
-    },
-    "pt": sampler_study.FIXED_LADDER | {"warmup": 0},
-    "adaptive-pt": sampler_study.ADAPTIVE_LADDER | {"warmup": 175_000, "draws": 1750, "thin": 100},
-}
+THESIS = sampler_study.thesis_settings(
+    variance=0.5,
+    nuts_draws=400,
+    sgld=(0.5, 0.05, 0.5),
+    adaptive=sampler_study.ADAPTIVE_LADDER | {"warmup": 175_000, "draws": 1750, "thin": 100},
+)
 
 
 def look_inside(study: Study, case: sampler_study.Case) -> pd.DataFrame:

@@ -6,21 +6,9 @@ import bnode_stan as bnode
 from analyses import sampler_study
 from analyses.studies import Study
 
-THESIS = {
-    "rwmh": {"variance": 1.5, "warmup": 0, "draws": 2000},
-    "nuts": {"target_acceptance": 0.65, "warmup": 100, "draws": 200},
-    "sgld": {
-        "step_size": 0.035,
-        "offset": 0.25,
-        "decay": 0.65,
-        "precondition": False,
-        "warmup": 0,
-        "draws": 2000,
-        "thin": 20,
-    },
-    "pt": sampler_study.FIXED_LADDER | {"warmup": 0},
-    "adaptive-pt": sampler_study.SHORTER_ADAPTIVE,
-}
+THESIS = sampler_study.thesis_settings(
+    variance=1.5, nuts_draws=200, sgld=(0.035, 0.25, 0.65), adaptive=sampler_study.SHORTER_ADAPTIVE
+)
 
 if __name__ == "__main__":
     study = Study.from_arguments(__file__, __doc__)

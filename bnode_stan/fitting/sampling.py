@@ -117,9 +117,7 @@ class Runs:
             batches = minibatches(problem, settings.batch_size)
             used = f"one of {len(batches)} minibatches" if batches else "all the data"
             self.notes = (f"Each step of SGLD used {used}.",)
-        priors = [prior.name for prior in system.parameters.values()]
-        proper = "flat" not in priors + [network.layers.prior for network in system.networks]
-        target = SplitStanTarget(program, batches, proper_prior=proper)
+        target = SplitStanTarget(program, batches, proper_prior=system.proper)
         if not isinstance(settings, SmoothTempering):
             return self.on_target(target, starts, loose)
         rng = np.random.default_rng([self._plan.seed, 1])

@@ -10,9 +10,8 @@ from bnode_stan.model.priors import standard_prior
 from bnode_stan.model.system import PACE, Flow, Noise
 
 NOISE_STEP = Name("noise_step()")
-STATE_NOISE = (
-    call("sqrt", PACE) * 0.025
-)  # of a state's spread, in the time that it takes to cross that spread
+# A share of a state's spread, in the time that it takes to cross that spread.
+STATE_NOISE = call("sqrt", PACE) * 0.025
 _RATE_NOISE = standard_prior("lognormal", Number(math.log(0.15)), Number(0.4))
 _FIXED_RATE_NOISE = 0.1
 _RATE_MEMORY = 4  # noise steps

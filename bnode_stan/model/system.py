@@ -101,6 +101,12 @@ class System:
         return self.noise is not None and not self.flows
 
     @property
+    def proper(self) -> bool:
+        """Whether no prior is flat."""
+        priors = [prior.name for prior in self.parameters.values()]
+        return "flat" not in priors + [network.layers.prior for network in self.networks]
+
+    @property
     def noisy_flows(self) -> list[Flow]:
         return [flow for flow in self.flows if self.noise and flow.name in self.noise.sizes]
 

@@ -4,17 +4,14 @@ Its parameters are plain values in the model's own terms, so a saved fit does no
 """
 
 from bnode_stan.program.layout import braced, program_text
+from bnode_stan.program.networks import weight_declarations
 from bnode_stan.program.parts import FUTURE, Parts
 
 
 def forecast_text(parts: Parts) -> str:
-    system, of = parts.system, parts.symbols.of
+    system = parts.system
     parameters = [parts.declare(name) for name in system.parameters]
-    parameters += [
-        f"matrix[{units}, {columns}] {of('w', layer)};"
-        for network in system.networks
-        for layer, (units, columns) in zip(network.layer_names, network.shapes, strict=True)
-    ]
+    parameters += weight_declarations(parts.symbols)
     parameters.append(f"matrix[{len(system.states)}, n_series] last_state;")
     parameters += [f"matrix[{len(system.noisy_flows)}, n_series] last_noise;"] * bool(system.noisy_flows)
     body = [

@@ -10,7 +10,13 @@ from bnode_stan.engines.seam import StanProgram
 from bnode_stan.model.expressions import ZERO, Name
 from bnode_stan.model.system import Network, scale
 from bnode_stan.program.layout import braced, program_text
-from bnode_stan.program.networks import SCALE_KINDS, network_values, scale_declarations, scaled_layers
+from bnode_stan.program.networks import (
+    SCALE_KINDS,
+    network_values,
+    scale_declarations,
+    scaled_layers,
+    weight_declarations,
+)
 from bnode_stan.program.problem import Problem
 from bnode_stan.program.symbols import Dialect, Symbols
 
@@ -22,7 +28,6 @@ def network_outputs(problem: Problem, network: Network, layers: list[Floats], in
     symbols = Symbols(
         replace(problem.system, networks=(network,), initial=dict.fromkeys(stand_ins, ZERO)), False
     )
-    shapes = zip(network.layer_names, network.shapes, strict=True)
     body = [
         *scaled_layers(symbols, network),
         *(f"row_vector[n] {symbols.value(name)} = inputs[{row}];" for row, name in enumerate(stand_ins, 1)),
@@ -34,13 +39,7 @@ def network_outputs(problem: Problem, network: Network, layers: list[Floats], in
         {
             "functions": [],
             "data": ["int n;", *scale_declarations(symbols)],
-            "parameters": [
-                *(
-                    f"matrix[{units}, {columns}] {symbols.of('w', layer)};"
-                    for layer, (units, columns) in shapes
-                ),
-                f"matrix[{len(stand_ins)}, n] inputs;",
-            ],
+            "parameters": [*weight_declarations(symbols), f"matrix[{len(stand_ins)}, n] inputs;"],
             "generated quantities": [f"matrix[{network.outputs}, n] outputs;", *braced("", body)],
         },
     )

@@ -30,6 +30,14 @@ def scale_declarations(symbols: Symbols) -> list[str]:
     return lines
 
 
+def weight_declarations(symbols: Symbols) -> list[str]:
+    return [
+        f"matrix[{units}, {columns}] {symbols.of('w', layer)};"
+        for network in symbols.system.networks
+        for layer, (units, columns) in zip(network.layer_names, network.shapes, strict=True)
+    ]
+
+
 def hidden_scale(network: Network, width: int) -> tuple[float, float]:
     """The centre and spread that turn a hidden layer, as computed, into the next layer's inputs."""
     root = math.sqrt(width) if network.layers.scaled else 1.0

@@ -82,8 +82,7 @@ def _by_evidence(models: Mapping[str, Model], frame: pd.DataFrame, options: dict
             "One model gives probabilities of counts and another densities. Compare them by forecasts."
         )
     for name, model in models.items():
-        priors = [prior.name for prior in model.system.parameters.values()]
-        if model.temperature != 1 or "flat" in priors + [net.layers.prior for net in model.system.networks]:
+        if model.temperature != 1 or not model.system.proper:
             raise InputError(
                 f'"{name}" has a flat prior or a temperature, and so no evidence. Compare by forecasts.'
             )

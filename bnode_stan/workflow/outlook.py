@@ -9,7 +9,7 @@ import pandas as pd
 
 from bnode_stan.data.frame import SERIES, TIME
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.result import Fit, check_horizon, predict
+from bnode_stan.fitting.result import Fit, check_horizon
 from bnode_stan.model.expressions import Name, names, total
 from bnode_stan.model.parsing import suggestion
 from bnode_stan.results.summary import by_series
@@ -62,13 +62,11 @@ def outlook(fit: Fit, horizon: int, *, threshold: float | None = None, infectiou
     into, out = (total(realised(system, flow) for flow in flows) for flows in (infecting, leaving))
     rates = curves(along, {"R_t": into / out, "growth": change(system, infectious) / Name(infectious)})
 
-    future = predict(
-        fit.problem, fit.tree["posterior"].to_dataset(), fit.tree["last"].to_dataset(), horizon, fit.seed
-    )
+    assert along.future is not None
     rows = []
     for column in system.observations:
         seen = by_series(fit.tree["observed_data"].to_dataset(), column)
-        for series, drawn in by_series(future, column).items():
+        for series, drawn in by_series(along.future, column).items():
             ahead = np.nan_to_num(drawn.to_numpy().reshape(-1, horizon), nan=np.inf)
             past = np.nan_to_num(seen[series].to_numpy(), nan=-np.inf)
             whole = np.hstack([np.tile(past, (len(ahead), 1)), ahead])

@@ -94,6 +94,7 @@ class Paths:
     shape: tuple[int, ...]
     values: dict[str, Any]
     layers: dict[str, Floats]
+    future: xr.Dataset | None  # the forecast that the later times come from, with all its draws
 
     def __call__(self, tree: Expression) -> Floats:
         values = dict(self.values)
@@ -165,4 +166,4 @@ def paths(fit: Fit, horizon: int = 0, most: int | None = None) -> Paths:
     for name, covariate in data.covariates.items():
         values[name] = np.stack([covariate.at(s, numbers) for s in range(data.n_series)], axis=-1)[None]
     layers = {name: drawn(posterior, name) for network in system.networks for name in network.layer_names}
-    return Paths(fit, times, shape, values, layers)
+    return Paths(fit, times, shape, values, layers, groups.get("_state"))

@@ -62,9 +62,9 @@ class PredictiveCheck:
         rows = []
         for column in self.columns:
             seen = by_series(self.seen, column)
+            means = by_series(self.means, f"{column}_mean") if self.means else {}
             for series, drawn in by_series(self.draws, column).items():
-                means = by_series(self.means, f"{column}_mean")[series] if self.means else None
-                figures = _compared(seen[series], drawn, means)
+                figures = _compared(seen[series], drawn, means.get(series))
                 rows.append(({SERIES: series} if series else {}) | {"variable": column} | figures)
         return pd.DataFrame(rows)
 
