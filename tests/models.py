@@ -88,13 +88,20 @@ def output(problem, position, **switches):
     return InProcess(problem.fit_program(generate=True, **switches)).generate(position, 1)
 
 
+def error_of_sd(draws):
+    """ArviZ 0.8's own uses the ESS of the mean, which for NUTS is several times that of the squares."""
+    from arviz_stats.base import array_stats
+
+    return array_stats.mcse(np.square(draws - draws.mean()), method="mean") / (2 * draws.std())
+
+
 def assert_same_posterior(draws, mean, sd, reference_error=0.0):
     """(chains, draws) agree with a mean and an sd, within four Monte Carlo standard errors."""
     from arviz_stats.base import array_stats
 
     draws = np.asarray(draws)
     mean_error = np.hypot(array_stats.mcse(draws, method="mean"), reference_error)
-    sd_error = np.hypot(array_stats.mcse(draws, method="sd"), reference_error)
+    sd_error = np.hypot(error_of_sd(draws), reference_error)
     assert abs(draws.mean() - mean) < 4 * mean_error
     assert abs(draws.std() - sd) < 4 * sd_error
 

@@ -8,24 +8,31 @@ import re
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from bnode_stan.arrays import Floats
+from bnode_stan.arrays import Floats, Integers
 from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.metric import Metric
 from bnode_stan.engines.seam import Block, BlockDraws, StanProgram
 
 _LEAST_SIZE = 100  # below this, building a program for each metric costs more than it saves
+_DATA = """int n_free; int n_blocks; int widest; array[n_blocks + 1] int edges;
+matrix[edges[n_blocks + 1], widest] factors; array[n_free] int order;
+int n_directions; matrix[n_free, n_directions] directions; vector[n_directions] extra;"""
 _DECLARATION = re.compile(r"(real|row_vector|vector|matrix)(?:<(.*)>)?(?:\[(.*)\])?\s+(\w+)", re.DOTALL)
 _BOUNDS = re.compile(r"(?:lower=(.*?))?(?:,?\s*upper=(.*))?", re.DOTALL)
 
 
-def preconditioned_text(code: str) -> str:
+def _text(code: str) -> str:
     """A fit's program, up to its model block, whose parameters are read off the vector `standard`."""
     code = re.sub(r"//.*", "", code.split("\ngenerated quantities {")[0])
     head, rest = code.split("\n}\nparameters {")
     declarations, rest = rest.split("\n}\n", 1)
     lines = [
-        "vector[n_free] free = append_row(dense_factor * standard[1:n_dense], standard[n_dense + 1:])[order];"
+        "vector[n_free] moved = standard;",
+        "if (n_directions > 0) moved += directions * (extra .* (standard' * directions)');",
+        "for (b in 1:n_blocks) moved[edges[b] + 1:edges[b + 1]] =",
+        "  factors[edges[b] + 1:edges[b + 1], 1:edges[b + 1] - edges[b]] * moved[edges[b] + 1:edges[b + 1]];",
+        "vector[n_free] free = moved[order];",
     ]
     taken = "0"
     for declaration in declarations.split(";")[:-1]:
@@ -49,33 +56,47 @@ def preconditioned_text(code: str) -> str:
         taken += f" + {count}"
     opening = "transformed parameters {"
     rest = rest.removeprefix(opening) if rest.startswith(opening) else f"}}\n{rest}"
-    data = "int n_free; int n_dense; matrix[n_dense, n_dense] dense_factor; array[n_free] int order;"
-    return "\n".join([head, data, "}", "parameters { vector[n_free] standard; }", opening, *lines, rest])
+    return "\n".join([head, _DATA, "}", "parameters { vector[n_free] standard; }", opening, *lines, rest])
+
+
+def preconditioned(program: StanProgram, metric: Metric) -> StanProgram:
+    """Its coordinates are the dense ones, block after block, and then the others."""
+    factors = [factor for group in metric.dense for factor in group.factors]
+    widest, sorting = max(map(len, factors)), _sorting(metric)
+    added = {
+        "n_free": len(sorting),
+        "n_blocks": len(factors),
+        "widest": widest,
+        "edges": np.cumsum([0, *map(len, factors)]),
+        "factors": np.vstack([np.pad(factor, ((0, 0), (0, widest - len(factor)))) for factor in factors]),
+        "n_directions": len(metric.stretches),
+        "directions": metric.directions.reshape(len(metric.stretches), len(sorting)).T[sorting],
+        "extra": metric.stretches - 1,
+        "order": np.argsort(sorting) + 1,
+    }
+    return StanProgram(_text(program.code), {**program.data, **added})
+
+
+def _sorting(metric: Metric) -> Integers:
+    return np.append(metric.places, np.setdiff1d(np.arange(len(metric.variances)), metric.places))
 
 
 class Preconditioned(InProcess):
     """The in-process engine for a program from `fit_text`."""
 
-    _variant: InProcess | None = None
+    _variant: tuple[Metric, InProcess] | None = None
 
     def nuts(self, block: Block) -> BlockDraws:
-        inverse = block.inverse_metric
-        if inverse.ndim == 1 or len(inverse) < _LEAST_SIZE:
+        metric = block.metric
+        if not metric.dense or len(metric.variances) < _LEAST_SIZE:
             return super().nuts(block)
-        dense = np.count_nonzero(inverse, axis=1) > 1
-        factor, count = np.linalg.cholesky(inverse[np.ix_(dense, dense)]), int(dense.sum())
-        sorting = np.argsort(~dense, kind="stable")
-        order = np.argsort(sorting)
-        if self._variant is None or not np.array_equal(self._variant.program.data["dense_factor"], factor):
-            added = {"n_free": len(order), "n_dense": count, "dense_factor": factor, "order": order + 1}
-            code = preconditioned_text(self.program.code)
-            self._variant = _Unconstrained(StanProgram(code, {**self.program.data, **added}))
-        starts = block.starts[:, sorting]
-        starts[:, :count] = solve_triangular(factor, starts[:, :count].T, lower=True).T
-        variances = np.where(dense, 1.0, np.diag(inverse))[sorting]
-        drawn = self._variant.nuts(replace(block, starts=starts, inverse_metric=variances))
-        drawn.positions[..., :count] = drawn.positions[..., :count] @ factor.T
-        return BlockDraws(drawn.positions[..., order], drawn.statistics)
+        if self._variant is None or self._variant[0] is not metric:
+            self._variant = metric, _Unconstrained(preconditioned(self.program, metric))
+        sorting = _sorting(metric)
+        starts, diagonal = metric.standard(block.starts.T)[sorting].T, Metric(metric.variances[sorting])
+        drawn = self._variant[1].nuts(replace(block, starts=starts, metric=diagonal))
+        positions = metric.positions(drawn.positions[..., np.argsort(sorting)].mT).mT
+        return BlockDraws(np.ascontiguousarray(positions), drawn.statistics)
 
 
 class _Unconstrained(InProcess):

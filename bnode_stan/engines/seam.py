@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from bnode_stan.arrays import Floats
+from bnode_stan.engines.metric import Metric
 
 SAMPLER_STATISTICS = {
     "lp__": "lp",
@@ -37,7 +38,7 @@ class Block:
     """A stretch of NUTS on every chain. Each tunes its step size for `warmup` iterations and never the metric."""
 
     starts: Floats  # (chains, size), unconstrained
-    inverse_metric: Floats  # a diagonal, or a dense matrix
+    metric: Metric
     step_size: float
     warmup: int
     draws: int
@@ -52,10 +53,6 @@ class Block:
             raise ValueError("a block needs chains, draws, a depth, and under 150 iterations of warm-up")
         if not 0 < self.target_acceptance < 1:
             raise ValueError("the target acceptance must lie between 0 and 1")
-
-    @property
-    def metric(self) -> str:
-        return "diag_e" if self.inverse_metric.ndim == 1 else "dense_e"
 
 
 @dataclass(frozen=True)

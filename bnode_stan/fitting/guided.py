@@ -7,7 +7,7 @@ import pandas as pd
 
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.in_process import InProcess
-from bnode_stan.fitting.starts import coordinates, loose_coordinates
+from bnode_stan.fitting.coordinates import coordinates
 from bnode_stan.model.expressions import Name
 from bnode_stan.model.system import scale
 from bnode_stan.program.dataset import Points
@@ -26,7 +26,6 @@ class Guide:
         self._layer = of("w", network.layer_names[-1])
         self._residual = coordinates(self._engine, {of("residual", network.name): True})
         self._knots = coordinates(self._engine, {"knots": True})
-        self.loose = loose_coordinates(copy, self._engine)
 
     def exact(self, positions: Floats) -> Floats:
         layer = self._engine.generate(positions, 1)[self._layer]

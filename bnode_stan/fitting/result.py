@@ -116,6 +116,9 @@ class Fit:
     seed: int
     diagnostics: Diagnostics
     tree: xr.DataTree
+    _judged: xr.Dataset | None = (
+        None  # the forecast that convergence was judged on, which need not be drawn again
+    )
 
     def __repr__(self) -> str:
         return f"<Fit by {self.sampler}> {self.diagnostics}"
@@ -147,7 +150,10 @@ class Fit:
         seed = self.seed if seed is None else seed
         problem = self.problem if covariates is None else self.under(covariates)
         columns, posterior = tuple(problem.system.observations), self.tree["posterior"].to_dataset()
-        draws = predict(problem, posterior, self.tree["last"].to_dataset(), horizon, seed)
+        if self._judged and (self._judged.sizes["time"], self.seed) == (horizon, seed) and covariates is None:
+            draws = self._judged.copy(deep=True)
+        else:
+            draws = predict(problem, posterior, self.tree["last"].to_dataset(), horizon, seed)
         verdict = self.diagnostics
         if verdict.converged and verdict.draws > 1:
             trends = judge(watched_trends(draws, columns))

@@ -108,7 +108,8 @@ def fit(
             error = _step_error(problem, drawn, runs.smooth)
             # The first check is stricter, so that the last one seldom undoes a finished run.
             if error <= 0.8 * MOST_ERROR or not may_refine(model, problem):
-                drawn, output, verdict = sample_enough(run, plan, _Examiner(problem, plan, runs, horizon))
+                examiner = _Examiner(problem, plan, runs, horizon)
+                drawn, (output, future), verdict = sample_enough(run, plan, examiner)
                 error = _step_error(problem, drawn, runs.smooth)
                 if error <= MOST_ERROR or not may_refine(model, problem):
                     break
@@ -135,7 +136,7 @@ def fit(
         "converged": int(verdict.converged),
     }
     tree.attrs |= {f"{name}_version": version(name) for name in ("bnode_stan", "stanli", "cmdstanpy")}
-    return Fit(model, frame, problem.scales, problem.stepping, sampler, seed, verdict, tree)
+    return Fit(model, frame, problem.scales, problem.stepping, sampler, seed, verdict, tree, future)
 
 
 def _step_error(problem: Problem, drawn: Draws, smooth: SmoothLadder | None) -> float:
@@ -163,7 +164,7 @@ class _Examiner:
     runs: Runs
     horizon: int
 
-    def __call__(self, drawn: Draws) -> tuple[dict[str, Floats], Diagnostics]:
+    def __call__(self, drawn: Draws) -> tuple[tuple[dict[str, Floats], xr.Dataset | None], Diagnostics]:
         problem, system, smooth = self.problem, self.problem.system, self.runs.smooth
         stream = int(np.random.default_rng([self.plan.seed, 2]).integers(2**31))
         if smooth and not smooth.pinned:
@@ -175,10 +176,10 @@ class _Examiner:
             note = (
                 "This is one best point, so its forecast's bands leave out what is unknown about the model."
             )
-            return output, verdict_on(drawn, None, (note,))
+            return (output, None), verdict_on(drawn, None, (note,))
         posterior = trees.posterior(problem, output)
         watched = scalars(posterior, [*system.parameters, *system.reported], WATCHED_TIMES)
         future = predict(problem, posterior, output, self.horizon, self.plan.seed)
         if future.sizes["draw"] == posterior.sizes["draw"]:
             watched |= watched_trends(future, list(system.observations))
-        return output, verdict_on(drawn, watched, self.runs.notes)
+        return (output, future), verdict_on(drawn, watched, self.runs.notes)

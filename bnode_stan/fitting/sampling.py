@@ -14,15 +14,15 @@ from bnode_stan.engines.in_process import InProcess
 from bnode_stan.engines.preconditioned import Preconditioned
 from bnode_stan.engines.seam import StanProgram
 from bnode_stan.errors import InputError
+from bnode_stan.fitting.coordinates import loose_coordinates, series_coordinates
 from bnode_stan.fitting.guided import Guide
 from bnode_stan.fitting.smooth_runs import SmoothLadder
-from bnode_stan.fitting.starts import loose_coordinates
 from bnode_stan.program.guides import noisy_copy
 from bnode_stan.program.minibatches import minibatches
 from bnode_stan.program.problem import Problem
 from bnode_stan.samplers import driver
 from bnode_stan.samplers.checkpoints import checkpoint_file, prune
-from bnode_stan.samplers.metric import Metric, at_starts
+from bnode_stan.samplers.metric import at_starts, first_metric
 from bnode_stan.samplers.nuts import Nuts, NutsChains, Shown
 from bnode_stan.samplers.optimise import Optima
 from bnode_stan.samplers.paths import Mask
@@ -106,12 +106,12 @@ class Runs:
     def begin(self, problem: Problem, starts: Floats) -> Run | Optima:
         settings, system = self._plan.settings, problem.system
         program = problem.fit_program(jacobians=not isinstance(settings, Optimise))
-        loose = loose_coordinates(problem, InProcess(program))
         if isinstance(settings, Nuts):
             if copy := noisy_copy(problem):
                 guide = Guide(problem, copy)
-                return self._nuts(guide.program, settings, guide.guided(starts), guide.loose, guide.exact)
-            return self._nuts(program, settings, starts, loose)
+                return self._nuts(copy, guide.program, settings, guide.guided(starts), guide.exact)
+            return self._nuts(problem, program, settings, starts)
+        loose = loose_coordinates(problem, InProcess(program))
         batches = []
         if isinstance(settings, Langevin) and settings.minibatches:
             batches = minibatches(problem, settings.batch_size)
@@ -153,18 +153,25 @@ class Runs:
         fixed = isinstance(moves, Optimise) or getattr(moves, "variance", None)
         if fixed or not getattr(moves, "adapt_metric", True) or not getattr(moves, "precondition", True):
             return None
-        metric = Metric.initial(np.zeros(target.size, dtype=bool) if loose is None else loose)
-        if metric.dense.mean() < _LEAST_DENSE:
+        metric = first_metric(np.zeros(target.size, dtype=bool) if loose is None else loose)
+        if len(metric.places) < _LEAST_DENSE * target.size:
             return None
         return at_starts(target, metric, starts, self._workers).inverse
 
     def _nuts(
-        self, program: StanProgram, settings: Nuts, starts: Floats, loose: Mask, shown: Shown | None = None
+        self,
+        problem: Problem,
+        program: StanProgram,
+        settings: Nuts,
+        starts: Floats,
+        shown: Shown | None = None,
     ) -> Run:
-        plan, target = self._plan, StanTarget(program)
-        chains = NutsChains(
-            _ENGINES[plan.engine](program), target, settings, plan.cores, starts, loose, shown
-        )
+        """On a program that has the coordinates of the problem's own."""
+        plan, target, own = self._plan, StanTarget(program), InProcess(problem.fit_program())
+        engine = _ENGINES[plan.engine](program)
+        series = series_coordinates(problem, own) if isinstance(engine, Preconditioned) else None
+        metric = first_metric(loose_coordinates(problem, own), series)
+        chains = NutsChains(engine, target, settings, plan.cores, starts, metric, shown)
         if self._chains:
             chains.take_over(self._chains)
         warmup, self._chains = None if self._chains else plan.warmup, chains

@@ -10,7 +10,8 @@ from numpy.random import Generator
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.starts import coordinates, guesses
+from bnode_stan.fitting.coordinates import coordinates
+from bnode_stan.fitting.starts import guesses
 from bnode_stan.model.expressions import Name, call, evaluate
 from bnode_stan.model.system import System
 from bnode_stan.program.problem import Problem

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.errors import InputError
+from bnode_stan.fitting.coordinates import coordinates
 from bnode_stan.model.expressions import evaluate, names
 from bnode_stan.model.system import scale
 from bnode_stan.program.centring import hazard, is_infection
@@ -75,26 +76,6 @@ def _path_guess(problem: Problem, sketch: Sketch) -> Values:
             usual = float(np.median(np.abs(evaluate(hazard(flow), typical_values(sketch, problem.scales)))))
             values[of("z", flow.name)] += np.log(usual if 0 < usual < np.inf else 1)
     return values
-
-
-def coordinates(engine: InProcess, chosen: dict[str, Any]) -> NDArray[np.bool_]:
-    """Which unconstrained coordinates belong to the chosen parameters, each True or a mask of its shape."""
-    shaped = engine.constrain(np.zeros(engine.size))
-    masks = [np.broadcast_to(chosen.get(name, False), x.shape).ravel(order="F") for name, x in shaped.items()]
-    return np.concatenate(masks)
-
-
-def loose_coordinates(problem: Problem, engine: InProcess) -> NDArray[np.bool_]:
-    """The weights that the networks' symmetries move: all but the output biases."""
-    of, chosen = problem.parts.symbols.of, dict[str, Any]()
-    for network in problem.system.networks:
-        if network.layers.hidden:
-            chosen |= {of("w", layer): True for layer in network.layer_names}
-            chosen[of("w", network.layer_names[-1])] = (
-                np.arange(network.shapes[-1][1]) < network.layers.hidden[-1]
-            )
-            chosen[of("residual", network.name)] = True
-    return coordinates(engine, chosen)
 
 
 class _Climbable(StanTarget):

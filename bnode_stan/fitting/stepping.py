@@ -1,4 +1,4 @@
-"""Choosing a solver and its step, and checking fixed steps against an adaptive solver."""
+"""Choosing a solver and its step, and checking fixed steps against a far more accurate solve."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.in_process import InProcess
+from bnode_stan.program.grid import MAX_STEPS
 from bnode_stan.program.problem import Problem
 
 # No posterior mean moves by more than this many of its sds, since that is bounded by the error's sd.
@@ -28,14 +29,22 @@ def is_stiff(problem: Problem, positions: Floats) -> bool:
     return bool(2 * np.isfinite(_densities(problem.stepped(method="bdf"), failed)).sum() > len(failed))
 
 
+def _references(problem: Problem) -> list[Problem]:
+    """Far more accurate solvers. An adaptive one takes segments one by one, at 100 times the cost of short steps."""
+    step, span = problem.stepping.step / 4, problem.data.points.numbers[-1] - problem.data.start
+    if problem.system.segmented and 2 * span / step < MAX_STEPS:
+        return [problem.stepped(step=step)]
+    return [problem.stepped(method=method, tolerance=1e-8) for method in ("rk45", "bdf")]
+
+
 def step_error(problem: Problem, positions: Floats) -> float:
     """The sd, over draws, of the error that fixed steps make in the log density; for one draw, its size."""
     flat = positions.reshape(-1, positions.shape[-1])
     chosen = flat[np.unique(np.linspace(0, len(flat) - 1, _CHECKED_DRAWS).astype(int))]
     fixed = _densities(problem, chosen)
-    for method in ("rk45", "bdf"):
+    for reference in _references(problem):
         with np.errstate(invalid="ignore"):
-            errors = fixed - _densities(problem.stepped(method=method, tolerance=1e-8), chosen)
+            errors = fixed - _densities(reference, chosen)
         if np.isfinite(errors).mean() > 0.9:
             errors = errors[np.isfinite(errors)]
             return float(errors.std() if len(errors) > 1 else abs(errors[0]))

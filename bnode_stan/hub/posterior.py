@@ -14,6 +14,7 @@ from bnode_stan.hub.program import Field, forecast_program, simulate, training_p
 from bnode_stan.hub.windows import STRETCH_WEEKS, Windows
 from bnode_stan.results.diagnostics import Diagnostics, judge
 from bnode_stan.samplers.draws import Draws
+from bnode_stan.samplers.metric import first_metric
 from bnode_stan.samplers.nuts import Nuts, NutsChains
 from bnode_stan.samplers.optimise import best_starts, optimise
 from bnode_stan.samplers.run import Progress, Run
@@ -61,7 +62,9 @@ def find_posterior(
         return engine.generate(best.positions, effort.seed), best.statistics, verdict
 
     starts = best_starts(target, starts, effort.chains, workers)
-    chains = NutsChains(engine, target, Nuts(max_depth=_DEPTH), cores, starts, _in_network(engine))
+    chains = NutsChains(
+        engine, target, Nuts(max_depth=_DEPTH), cores, starts, first_metric(_in_network(engine))
+    )
     run = Run(chains, seed=effort.seed, warmup=effort.warmup, progress=progress)
     for length in (effort.draws,) if effort.draws else _LENGTHS:
         drawn = run.draws(length)

@@ -101,7 +101,7 @@ def _segment_ends(parts: Parts) -> list[str]:
     return [
         *parts.initial(),
         f"matrix[{n}, n_columns] finish = rep_matrix(state_centre, n_columns)"
-        " + diag_pre_multiply(state_spread, knots);",
+        " + rep_matrix(state_spread, n_columns) .* knots;",
         f"matrix[{n}, n_columns] start = append_col(initial, finish)[:, start_index];",
         f"vector[{n}] kick_sd = {parts.noise_size(parts.system.states[0])} * state_unit;  // per root time",
     ]

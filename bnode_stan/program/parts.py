@@ -185,7 +185,7 @@ class Parts:
             normals = of("normals", name)
             if self.system.segmented:
                 sd = f"{self.noise_size(name)} * state_unit[{row}] * sqrt({FUTURE}span)"
-                noisy, quiet = f"diag_pre_multiply({sd}, {normals})", zeros
+                noisy, quiet = f"rep_matrix({sd}, n_series) .* {normals}", zeros
             else:
                 noisy, quiet = (
                     self.autoregression(name, FUTURE, z, f"{before}[{row}]", fresh) for z in (normals, zeros)

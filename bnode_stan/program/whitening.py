@@ -111,7 +111,9 @@ def _design(features: int, centre: float, spread: float, weight: str, projected:
     """Declare the regression's design X, and the factor L."""
     cases, size = ("n_basis", "n_basis") if projected else ("n_columns", features)
     weighted = (
-        f"units * diag_pre_multiply({weight}, basis)" if projected else f"diag_post_multiply(units, {weight})"
+        f"units * (rep_matrix(({weight})', n_basis) .* basis)"
+        if projected
+        else f"units .* rep_matrix({weight}, {features})"
     )
     return [
         f"matrix[{features}, {cases}] weighted = {weighted};",

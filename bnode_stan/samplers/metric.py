@@ -3,82 +3,95 @@
 It is dense, except in `loose` coordinates: a network's weights, whose symmetries average their correlations away.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bnode_stan.arrays import Floats
+from bnode_stan.arrays import Floats, Integers
+from bnode_stan.engines.metric import Dense, Metric
 from bnode_stan.samplers.target import Target
 from bnode_stan.samplers.workers import Workers
 
-_LARGEST_DENSE = 1200
+SHARED = -1
+_LARGEST_BLOCK = 1200  # and all blocks together cost no more to apply than one of this size
+_LARGEST_POOL = 500  # past this, series do better with blocks of their own
+_SOUGHT, _KRYLOV_DEPTH = 20, 9
+_FLAT, _FLATTEST = 0.25, 0.01  # curvatures, in units of the blocks
 _PROBE = 0.05  # finite differences, in units of the present metric
 _MOST_GROWTH = 1e4  # of a variance, in one update
 
 
-@dataclass(frozen=True)
-class Metric:
-    """The inverse metric is factor × factorᵀ on the `dense` coordinates, and `variances` on the others."""
+def first_metric(loose: NDArray[np.bool_], series: Integers | None = None) -> Metric:
+    """With its blocks laid out, and no scale known.
 
-    dense: NDArray[np.bool_]
-    factor: Floats
-    variances: Floats
+    Given each coordinate's `series`, or SHARED, a large model has blocks within each series. Without, it has none.
+    """
+    dense = np.flatnonzero(~loose)
+    if series is None:
+        groups = [dense[None]] * (len(loose) <= _LARGEST_BLOCK)
+    elif len(dense) <= (_LARGEST_POOL if series.max() > 0 else _LARGEST_BLOCK):
+        groups = [dense[None]]
+    else:
+        shared, own = dense[series[dense] == SHARED], dense[series[dense] != SHARED]
+        own = own[np.argsort(series[own], kind="stable")].reshape(max(series.max() + 1, 1), -1)
+        widest = np.clip(_LARGEST_BLOCK**2 // len(dense), 1, _LARGEST_BLOCK)
+        groups = [
+            part
+            for places in (shared[None], own)
+            for part in np.array_split(places, max(math.ceil(places.shape[1] / widest), 1), axis=1)
+        ]
+    blocks = (Dense(x, np.tile(0.01 * np.eye(x.shape[1]), (len(x), 1, 1))) for x in groups if x.size)
+    return Metric(np.ones(len(loose)), tuple(blocks))
 
-    @classmethod
-    def initial(cls, loose: NDArray[np.bool_]) -> "Metric":
-        dense = ~loose if len(loose) <= _LARGEST_DENSE else np.zeros_like(loose)
-        return cls(dense, 0.01 * np.eye(dense.sum()), np.ones((~dense).sum()))
 
-    @property
-    def inverse(self) -> Floats:
-        if not self.dense.any():
-            return self.variances
-        whole = np.zeros((len(self.dense), len(self.dense)))
-        block = self.factor @ self.factor.T
-        whole[np.ix_(self.dense, self.dense)] = (block + block.T) / 2
-        whole[~self.dense, ~self.dense] = self.variances
-        return whole
+def curvature(target: Target, group: Dense, position: Floats) -> Floats | None:
+    """The Hessian of -log density on each block, in the metric's units, with its signs dropped.
 
-
-def curvature(target: Target, metric: Metric, position: Floats) -> Floats | None:
-    """The Hessian of -log density on the dense coordinates, in the metric's units, with its signs dropped."""
-    gradient = target.log_density_gradient(position)[1]
-    columns = []
-    for direction in metric.factor.T:
-        for step in (_PROBE, -_PROBE, _PROBE / 100):
+    Series hardly depend on one another, so their blocks are probed at once. Random signs cancel what is left.
+    """
+    gradient, columns = target.log_density_gradient(position)[1], []
+    rng = np.random.default_rng(0)
+    for directions in np.moveaxis(group.factors, -1, 0):
+        signs = rng.choice([-1, 1], (len(directions), 1))
+        for step in (_PROBE * signs, -_PROBE * signs, _PROBE / 100 * signs):
             moved = position.copy()
-            moved[metric.dense] += step * direction
+            moved[group.places] += step * directions
             value, other = target.log_density_gradient(moved)
             if np.isfinite(value):
-                columns.append((gradient - other)[metric.dense] / step)
+                columns.append((gradient - other)[group.places] / step)
                 break
         else:
             return None
-    hessian = np.array(columns) @ metric.factor
-    values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
-    return np.asarray((vectors * np.abs(values)) @ vectors.T)
+    values, vectors = _eigen(np.stack(columns, axis=1) @ group.factors)
+    return np.asarray((vectors * np.abs(values)) @ vectors.mT)
 
 
 def from_curvature(target: Target, metric: Metric, positions: Floats, workers: Workers) -> Metric:
     """The inverse of the mean curvature at the positions."""
-    if not metric.dense.any():
-        return metric
-    found = workers.share(lambda position: curvature(target, metric, position), list(positions))
-    usable = [hessian for hessian in found if hessian is not None]
-    if not usable:
-        return metric
-    values, vectors = np.linalg.eigh(np.mean(usable, axis=0))
-    factor = metric.factor @ (vectors / np.sqrt(np.maximum(values, 1 / _MOST_GROWTH)))
-    return Metric(metric.dense, factor, metric.variances)
+
+    def fitted(group: Dense) -> Dense:
+        found = workers.share(lambda position: curvature(target, group, position), list(positions))
+        usable = [hessian for hessian in found if hessian is not None]
+        if not usable:
+            return group
+        values, vectors = _eigen(np.mean(usable, axis=0))
+        return Dense(group.places, group.factors @ (vectors / np.sqrt(np.maximum(values, 1 / _MOST_GROWTH))))
+
+    return Metric(metric.variances, tuple(map(fitted, metric.dense)))
 
 
 def at_starts(target: Target, metric: Metric, starts: Floats, workers: Workers) -> Metric:
     """From curvature alone, with no scale known: each pass probes at the scale that the last one found."""
     for _ in range(4):
         before, metric = metric, from_curvature(target, metric, starts[:2], workers)
-        growth = np.linalg.svd(np.linalg.solve(before.factor, metric.factor))[1].max(initial=0) ** 2
-        if growth < 0.98 * _MOST_GROWTH:
+        # The new factor is the old one times orthogonal columns, whose lengths say how each variance grew.
+        growths = (
+            np.square(np.linalg.solve(old.factors, new.factors)).sum(axis=1).max()
+            for old, new in zip(before.dense, metric.dense, strict=True)
+        )
+        if max(growths, default=0) < 0.98 * _MOST_GROWTH:
             break
     return metric
 
@@ -90,21 +103,65 @@ def from_draws(metric: Metric, positions: Floats, gradients: Floats) -> Metric:
     For a Gaussian that the metric already fits, their sampling errors cancel.
     """
     size = positions.shape[-1]
-    x, g = ((a - a.mean(axis=1, keepdims=True)).reshape(-1, size) for a in (positions, gradients))
-    loose, dense = ~metric.dense, metric.dense
-    spread, steepness = np.square(x[:, loose]).sum(axis=0), np.square(g[:, loose]).sum(axis=0)
+    offsets, slopes = (
+        (a - a.mean(axis=1, keepdims=True)).reshape(-1, size).T for a in (positions, gradients)
+    )
+    spread, steepness = np.square(offsets).sum(axis=1), np.square(slopes).sum(axis=1)
     moved = (spread > 0) & (steepness > 0)
     variances = np.where(moved, np.sqrt(spread / np.where(moved, steepness, 1)), metric.variances)
-    if not dense.any():
-        return Metric(dense, metric.factor, variances)
-    x, g = np.linalg.solve(metric.factor, x[:, dense].T).T, g[:, dense] @ metric.factor
-    prior = (5 + dense.sum()) * np.eye(dense.sum())
-    root = _power(g.T @ g + prior, 0.5)
-    inverse_root = np.linalg.inv(root)
-    mean = inverse_root @ _power(root @ (x.T @ x + prior) @ root, 0.5) @ inverse_root
-    return Metric(dense, metric.factor @ _power(mean, 0.5), variances)
+    variances[metric.places] = 1
+
+    def corrected(group: Dense) -> Dense:
+        x, g = np.linalg.solve(group.factors, offsets[group.places]), group.factors.mT @ slopes[group.places]
+        prior = (5 + x.shape[1]) * np.eye(x.shape[1])
+        root = _root(g @ g.mT + prior)
+        inverse_root = np.linalg.inv(root)
+        mean = inverse_root @ _root(root @ (x @ x.mT + prior) @ root) @ inverse_root
+        return Dense(group.places, group.factors @ _root(mean))
+
+    return Metric(variances, tuple(map(corrected, metric.dense)))
 
 
-def _power(matrix: Floats, exponent: float) -> Floats:
-    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
-    return np.asarray((vectors * np.maximum(values, 1e-14 * values[-1]) ** exponent) @ vectors.T)
+def with_slow_directions(target: Target, metric: Metric, positions: Floats, workers: Workers) -> Metric:
+    """Stretch what blocks miss: the few moves that many series, or many times, make together.
+
+    They are the flattest directions of the mean curvature, sought in a Krylov space.
+    """
+    places, size = metric.places, len(metric.variances)
+    if sum(len(group.places) for group in metric.dense) < 2:
+        return metric
+
+    def slopes(position: Floats, moves: Floats) -> Floats:
+        here = target.log_density_gradient(position)[1]
+        found = [target.log_density_gradient(position + _PROBE * move) for move in moves.T]
+        return np.transpose([np.isfinite(value) * (here - there) / _PROBE for value, there in found])
+
+    back = Metric(metric.variances, tuple(Dense(group.places, group.factors.mT) for group in metric.dense))
+    fresh = np.random.default_rng(0).standard_normal((len(places), _SOUGHT))
+    basis = images = np.empty((len(places), 0))
+    for _ in range(_KRYLOV_DEPTH):
+        fresh = np.linalg.qr(np.hstack([basis, fresh]))[0][:, -_SOUGHT:]
+        basis, standard = np.hstack([basis, fresh]), np.zeros((size, _SOUGHT))
+        standard[places] = fresh
+        moves = [metric.positions(standard)] * len(positions)
+        fresh = back.positions(np.mean(workers.share(slopes, list(positions), moves), axis=0))[places]
+        images = np.hstack([images, fresh])
+    reduced = basis.T @ images
+    values, vectors = np.linalg.eigh((reduced + reduced.T) / 2)
+    flat = np.flatnonzero(values < _FLAT)[:_SOUGHT]
+    directions = np.zeros((len(flat), size))
+    directions[:, places] = (basis @ vectors[:, flat]).T
+    return replace(
+        metric, directions=directions, stretches=np.maximum(np.abs(values[flat]), _FLATTEST) ** -0.5
+    )
+
+
+def _eigen(matrices: Floats) -> tuple[Floats, Floats]:
+    """Of the symmetric parts. The values come as rows, to scale the vectors."""
+    values, vectors = np.linalg.eigh((matrices + matrices.mT) / 2)
+    return values[:, None], vectors
+
+
+def _root(matrices: Floats) -> Floats:
+    values, vectors = _eigen(matrices)
+    return np.asarray((vectors * np.sqrt(np.maximum(values, 1e-14 * values[..., -1:]))) @ vectors.mT)

@@ -5,12 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from bnode_stan.arrays import Floats
+from bnode_stan.engines.metric import Dense, Metric
 from bnode_stan.engines.seam import SAMPLER_STATISTICS, Block, BlockDraws, Engine
 from bnode_stan.samplers.draws import Draws
-from bnode_stan.samplers.metric import Metric, at_starts, from_curvature, from_draws
+from bnode_stan.samplers.metric import (
+    at_starts,
+    first_metric,
+    from_curvature,
+    from_draws,
+    with_slow_directions,
+)
 from bnode_stan.samplers.run import Arrays
 from bnode_stan.samplers.settings import check, check_whole
 from bnode_stan.samplers.target import Target
@@ -20,6 +26,9 @@ Shown = Callable[[Floats], Floats]
 
 _BLOCK = 50
 _STAGES = (0.0, 0.1, 0.3, 0.7, 1.0)  # of warm-up; the metric is learned anew after each but the last
+_FIRST_TUNING = 10  # fewer would end on the first, overlong steps
+_ROUND, _MOST_ROUNDS = 6, 8  # iterations at one step, and steps tried in a stage
+_NEARLY = 0.8  # of the way to its turn, a tree has done its work
 _MOST_DIVERGENT = 0.02
 _MOST_CUTS = 5  # of the step, after warm-up
 
@@ -41,6 +50,33 @@ def _too_divergent(block: BlockDraws) -> bool:
     return bool(block.statistics["diverging"].mean() > _MOST_DIVERGENT / 2)
 
 
+def _joined(blocks: list[BlockDraws]) -> BlockDraws:
+    statistics = {
+        name: np.hstack([block.statistics[name] for block in blocks]) for name in blocks[0].statistics
+    }
+    return BlockDraws(np.hstack([block.positions for block in blocks]), statistics)
+
+
+def _next_step(latest: BlockDraws, pooled: BlockDraws, acceptance: float) -> float:
+    """The rejection rate goes about as the square of the step. A chain that is stuck halves it."""
+    last = np.exp(np.log(latest.statistics["step_size"]).mean())
+    if latest.statistics["acceptance_rate"].mean(axis=1).min() < 0.1:
+        return float(last / 2)
+    rejected = 1.001 - pooled.statistics["acceptance_rate"].mean()
+    wanted = np.sqrt((1 - acceptance) / rejected * np.square(pooled.statistics["step_size"]).mean())
+    return float(np.clip(wanted, last / 2, 2 * last))
+
+
+def _turning_time(block: BlockDraws, depth: int) -> float:
+    """The length of its trees, if there are enough, all sound, and all turned at one depth. Otherwise infinite."""
+    found = block.statistics
+    alike = (
+        found["n_steps"].size >= 16 and np.ptp(found["n_steps"]) == 0 and found["tree_depth"].max() < depth
+    )
+    sound = found["acceptance_rate"].mean() > 0.5 and not found["diverging"].any()
+    return float((found["n_steps"] * found["step_size"]).mean()) if alike and sound else np.inf
+
+
 class NutsChains:
     """A sampler for `Run`. The engine samples, and the target serves to measure curvature.
 
@@ -57,17 +93,18 @@ class NutsChains:
         settings: Nuts,
         cores: int,
         starts: Floats,
-        loose: NDArray[np.bool_] | None = None,
+        metric: Metric | None = None,
         shown: Shown | None = None,
     ) -> None:
         self._shown = shown or (lambda positions: positions)
         self._engine, self._target, self._settings, self._cores = engine, target, settings, cores
         self._workers = Workers(cores)
         self.positions = np.array(starts, dtype=float)
-        self.metric = Metric.initial(np.zeros(target.size, dtype=bool) if loose is None else loose)
+        self.metric = metric or first_metric(np.zeros(target.size, dtype=bool))
         self._step, self._tuned = 0.1, False
         self._acceptance = settings.target_acceptance or 0.8
         self._warmup_gradients = self._cuts = 0.0
+        self._turn = np.inf  # the shortest time by which every tree of a round has turned back
         # Draws that are made but not handed out: (chains, draws, size + statistics).
         self._waiting = np.empty((len(starts), 0, target.size + len(SAMPLER_STATISTICS)))
 
@@ -91,22 +128,35 @@ class NutsChains:
         stage = edges.index(iteration + 1)
         length = edges[stage] - edges[stage - 1]
         last = edges[stage] == total
-        tuning = min(max(length // 2, 10), 100)  # fewer would end on the first, overlong steps
         # Until the metric has seen draws, deep trees are dear and add little.
-        depth = self._settings.max_depth if stage > 2 or last else min(self._settings.max_depth, 6 + stage)
-        block = self._block(rng, tuning, max(length - tuning, 5), depth)
-        self._warmup_gradients += length * block.statistics["n_steps"].mean(axis=1).sum()
-        diverged = block.statistics["diverging"].mean()
+        depth = self._settings.max_depth if stage > 2 or last else min(self._settings.max_depth, 4 + stage)
+        block = self._tune(rng, length, depth, afresh=stage == 1 and not self._tuned)
         if stage > 2 and _too_divergent(block) and self._settings.target_acceptance is None:
-            self._acceptance = min(1 - (1 - self._acceptance) / (2 if diverged < 0.05 else 4), 0.95)
-        # Short tuning errs on the small side. The rejection rate goes about as the square of the step.
-        rejected = 1 - block.statistics["acceptance_rate"].mean(axis=1)
-        fitting = block.statistics["step_size"][:, -1] * np.clip(
-            np.sqrt((1 - self._acceptance) / (rejected + 1e-3)), 0.5, 1.3
-        )
-        self._step = float(np.exp(np.log(fitting).mean()))
+            allowed = 1 - self._acceptance
+            fewer = max(allowed / (2 if block.statistics["diverging"].mean() < 0.05 else 4), 0.05)
+            self._acceptance, self._step = 1 - fewer, self._step * np.sqrt(fewer / allowed)
         if not last:
             self._learn(block, rng)
+            self._turn = self._turn if stage > 2 else np.inf  # the metric has changed too much
+
+    def _tune(self, rng: Generator, length: int, depth: int, afresh: bool) -> BlockDraws:
+        """About `length` iterations that tune the step, and the later ones' draws.
+
+        Stan's tuning finds a step from any start, but over few iterations it swings widely and ends too short.
+        So it makes only the first guess, which the chains' pooled acceptance then corrects, round by round.
+        """
+        blocks: list[BlockDraws] = []
+        rounds = 1 if afresh and length < 20 else int(np.clip(length // _ROUND, 1, _MOST_ROUNDS))
+        for number in range(rounds):
+            tuning = _FIRST_TUNING * (afresh and number == 0)
+            draws = max(length // rounds - tuning, 4)
+            cap = self._depth(depth)
+            blocks.append(self._block(rng, tuning, draws, cap))
+            self._warmup_gradients += (tuning + draws) * blocks[-1].statistics["n_steps"].mean(axis=1).sum()
+            self._turn = min(self._turn, _turning_time(blocks[-1], cap))
+            later = _joined(blocks[len(blocks) // 3 :])
+            self._step = _next_step(blocks[-1], later, self._acceptance)
+        return later
 
     def _learn(self, block: BlockDraws, rng: Generator) -> None:
         levels = block.statistics["lp"].mean(axis=1)
@@ -119,11 +169,16 @@ class NutsChains:
             list(positions),
         )
         curved = from_curvature(self._target, self.metric, positions[:4, -1], self._workers)
-        self.metric = from_draws(curved, positions, np.array(gradients))
+        corrected = from_draws(curved, positions, np.array(gradients))
+        self.metric = with_slow_directions(self._target, corrected, positions[:4, -1], self._workers)
+
+    def _depth(self, most: int) -> int:
+        """On a round posterior, a tree that ends just short of its turn misses it, and goes round and round."""
+        return int(np.clip(np.ceil(np.log2(1 + _NEARLY * self._turn / self._step)), 1, most))
 
     def _block(self, rng: Generator, warmup: int, draws: int, depth: int) -> BlockDraws:
         seed = int(rng.integers(1, 2**31))
-        tuned = self.metric.inverse, self._step
+        tuned = self.metric, self._step
         block = self._engine.nuts(
             Block(self.positions, *tuned, warmup, draws, seed, self._acceptance, depth, self._cores)
         )
@@ -132,7 +187,7 @@ class NutsChains:
 
     def draw(self, rng: Generator, thin: int) -> Arrays:
         while self._waiting.shape[1] < thin:
-            block = self._block(rng, 0, _BLOCK, self._settings.max_depth)
+            block = self._block(rng, 0, _BLOCK, self._depth(self._settings.max_depth))
             if self._settings.target_acceptance is None and self._cuts < _MOST_CUTS and _too_divergent(block):
                 # Warm-up missed a narrow region. Every step is valid, so the draws so far can stay.
                 self._step, self._cuts = 0.75 * self._step, self._cuts + 1
@@ -146,16 +201,23 @@ class NutsChains:
     def state(self) -> Arrays:
         return {
             "positions": self.positions,
-            "factor": self.metric.factor,
+            **{f"factors{i}": group.factors for i, group in enumerate(self.metric.dense)},
             "variances": self.metric.variances,
-            "tuning": np.array([self._step, self._acceptance, self._warmup_gradients, self._cuts]),
+            "directions": self.metric.directions,
+            "stretches": self.metric.stretches,
+            "tuning": np.array(
+                [self._step, self._acceptance, self._warmup_gradients, self._cuts, self._turn]
+            ),
             "waiting": self._waiting,
         }
 
     def restore(self, state: Arrays) -> None:
         self.positions, self._waiting = state["positions"], state["waiting"]
-        self.metric = Metric(self.metric.dense, state["factor"], state["variances"])
-        self._step, self._acceptance, self._warmup_gradients, self._cuts = map(float, state["tuning"])
+        dense = (Dense(group.places, state[f"factors{i}"]) for i, group in enumerate(self.metric.dense))
+        self.metric = Metric(state["variances"], tuple(dense), state["directions"], state["stretches"])
+        self._step, self._acceptance, self._warmup_gradients, self._cuts, self._turn = map(
+            float, state["tuning"]
+        )
 
     def summarise(self, records: Arrays) -> Draws:
         columns = np.moveaxis(records["statistics"], -1, 0)

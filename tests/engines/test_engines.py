@@ -24,6 +24,7 @@ from models import (
 import bnode_stan as bnode
 from bnode_stan.engines.compiled import Compiled
 from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.metric import Metric
 from bnode_stan.engines.seam import Block, StanProgram
 
 # Each pair takes half a minute to compile, so only `make test-all` takes them all.
@@ -102,7 +103,7 @@ def test_builds_neither_collide_nor_go_stale(tmp_path):
     assert ask(2) == -2
 
 
-BLOCK = Block(np.zeros((1, 13)), np.ones(13), 0.5, warmup=50, draws=400, seed=1)
+BLOCK = Block(np.zeros((1, 13)), Metric(np.ones(13)), 0.5, warmup=50, draws=400, seed=1)
 # Bounds and a negative binomial need the autodiff stack that other threads lack.
 ARRAYS = StanProgram(
     """parameters { real<lower=0> a; vector[0] none; array[2] matrix[2, 3] m; }

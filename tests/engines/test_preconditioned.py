@@ -6,8 +6,8 @@ import pytest
 from models import bound, decay, decay_data, density, presets
 
 from bnode_stan.engines.in_process import InProcess
-from bnode_stan.engines.preconditioned import preconditioned_text
-from bnode_stan.engines.seam import StanProgram
+from bnode_stan.engines.metric import Dense, Metric
+from bnode_stan.engines.preconditioned import preconditioned
 
 BOUNDED = decay(
     constants={"top": 3},
@@ -28,12 +28,24 @@ TWO_SERIES = pd.concat([decay_data().assign(series=name) for name in "ab"])
 def test_the_density_and_its_gradient_are_kept(case):
     problem, position = bound(*case)
     program, size, rng = problem.fit_program(), len(position), np.random.default_rng(0)
-    factor, order = np.eye(3) + 0.3 * rng.normal(size=(3, 3)), rng.permutation(size)
+    order = rng.permutation(size)
+    places = [order[:4].reshape(2, 2), order[None, 4:5]]
+    dense = tuple(
+        Dense(x, np.eye(x.shape[1]) + 0.3 * rng.normal(size=(*x.shape, x.shape[1]))) for x in places
+    )
+    direction = np.isin(np.arange(size), order[1:5]) / 2
     whole = np.eye(size)
-    whole[:3, :3] = factor
-    added = {"n_free": size, "n_dense": 3, "dense_factor": factor, "order": order + 1}
-    variant = InProcess(StanProgram(preconditioned_text(program.code), program.data | added))
-    value, gradient = variant.log_density_gradient(np.linalg.solve(whole[order], position))
+    for group in dense:
+        for where, factor in zip(group.places, group.factors, strict=True):
+            whole[np.ix_(where, where)] = factor
+    whole = whole @ (np.eye(size) + 2 * np.outer(direction, direction))
+    metric = Metric(np.ones(size), dense, direction[None], np.array([3.0]))
+    assert metric.inverse == pytest.approx(whole @ whole.T)
+    assert metric.standard(whole) == pytest.approx(np.eye(size))
+
+    whole = whole[:, np.append(order[:5], np.sort(order[5:]))]
+    variant = InProcess(preconditioned(program, metric))
+    value, gradient = variant.log_density_gradient(np.linalg.solve(whole, position))
     expected = density(problem, position)
     assert value == pytest.approx(expected[0])
-    assert gradient == pytest.approx(expected[1] @ whole[order], rel=1e-5, abs=1e-6)
+    assert gradient == pytest.approx(expected[1] @ whole, rel=1e-5, abs=1e-6)

@@ -3,7 +3,10 @@ import pytest
 from models import assert_same_posterior
 
 from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.preconditioned import Preconditioned
 from bnode_stan.engines.seam import StanProgram
+from bnode_stan.results.diagnostics import r_hat_and_ess
+from bnode_stan.samplers.metric import first_metric
 from bnode_stan.samplers.nuts import Nuts, NutsChains
 from bnode_stan.samplers.run import Run
 from bnode_stan.samplers.stan_targets import StanTarget
@@ -48,3 +51,21 @@ def test_any_length_of_warm_up_works(warmup):
 def test_divergences_are_a_problem():
     wall = StanProgram('parameters { real x; } model { x ~ std_normal(); if (x < 0) reject("wall"); }', {})
     assert "diverged" in run(wall, np.ones((2, 1))).draws(200).problems[0]
+
+
+def test_many_series_that_move_together_mix_well():
+    """Random walks whose starts are tied to their own mean, so that only their common level is loose."""
+    code = (
+        "data { int n; int m;\n}\nparameters { matrix[n, m] x;\n}\nmodel {"
+        "target += normal_lpdf(to_vector(x[2:n] - x[1:n - 1]) | 0, 0.02) + normal_lpdf(to_vector(x) | 0, 5);"
+        "target += normal_lpdf(x[1] - mean(x[1]) | 0, 0.1); }"
+    )
+    n, m = 30, 50
+    program = StanProgram(code, {"n": n, "m": m})
+    metric = first_metric(np.zeros(n * m, dtype=bool), np.arange(m).repeat(n))
+    chains = NutsChains(Preconditioned(program), StanTarget(program), Nuts(), 1, np.zeros((4, n * m)), metric)
+    draws = Run(chains, seed=1).draws(150)
+    level = draws.positions.mean(axis=-1)
+    assert draws.statistics["n_steps"].mean() < 64
+    assert r_hat_and_ess(level[..., None])[1] > 200
+    assert_same_posterior(level, 0, 5 / np.sqrt(n * m))

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from arviz_stats.base import array_stats
 from filelock import FileLock
+from models import error_of_sd
 
 import bnode_stan as bnode
 from bnode_stan.engines.compiled import require_cmdstan
@@ -67,4 +68,4 @@ def test_a_script_gives_the_packages_posterior(name, language, tmp_path):
         assert abs(draws.mean() - row["Mean"]) < 4 * np.hypot(
             array_stats.mcse(draws, method="mean"), row["MCSE"]
         ), key
-        assert abs(draws.std() - row["StdDev"]) < 4 * array_stats.mcse(draws, method="sd") * np.sqrt(2), key
+        assert abs(draws.std() - row["StdDev"]) < 4 * error_of_sd(draws) * np.sqrt(2), key

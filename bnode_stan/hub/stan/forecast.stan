@@ -30,13 +30,14 @@ generated quantities {
     int steps = 4 * steps_per_week;
     vector[4] response = shock_response(inv_logit(logit_persistence));
     vector[N] reporting = reporting_ratio(roughness, noise_weights);
+    vector[N] revision = shocks_rng(N, shared);
     matrix[N, 5] seen;
     matrix[N, 4] together = national;
     trend = solve(recent[:, 5], evidence(recent, national, roughness),
                   context_by_step(recent, national, roughness, week, steps),
                   forcing_by_step(national, is_history, week, steps),
                   encoder, drift, direct, hidden_weights, output_weights);
-    revised = recent + diag_pre_multiply(shocks_rng(N, shared), revision_sd);
+    revised = recent + rep_matrix(revision, 5) .* revision_sd;
     seen = revised;
     for (stretch in 1:stretches) {
       int done = 4 * (stretch - 1);

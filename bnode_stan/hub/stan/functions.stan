@@ -32,7 +32,7 @@ matrix changes(matrix levels) {
 // recent: matrix[N, 5]; national: matrix[N, 4] -> matrix[N, 14]
 matrix evidence(matrix recent, matrix national, vector roughness) {
   matrix[rows(recent), 7] growth = append_col(changes(recent), changes(national));
-  return append_col(growth, diag_pre_multiply(tanh(noisiness(roughness)), growth));
+  return append_col(growth, rep_matrix(tanh(noisiness(roughness)), 7) .* growth);
 }
 
 // What the network sees besides the state. -> matrix[N, 6]

@@ -28,7 +28,7 @@ transformed data {
       int n = (r * N) %/% R;
       typical[r] = append_col(states[n], contexts[1 + r % steps][n]);
     }
-    matrix[8, R] weighted = diag_post_multiply(typical', exp(1.25 * typical[:, 1] - typical[:, 8]));
+    matrix[8, R] weighted = (typical .* rep_matrix(exp(1.25 * typical[:, 1] - typical[:, 8]), 8))';
     regress = add_diag(weighted * typical, 0.01) \ weighted;
   }
 }
