@@ -11,10 +11,12 @@ from analyses.problems import LOTKA_VOLTERRA, SEIR, SEIR_NOISE, seir_network
 from analyses.studies import noisy
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-# No default was tuned on this one.
 BRUSSELATOR = bnode.Model(
     t0=0, initial={"u": 1, "v": 1}, equations={"u": "1 + u * u * v - 3.5 * u", "v": "2.5 * u - u * u * v"}
 )
+
+# No default was tuned on this one.
+VAN_DER_POL = bnode.Model(t0=0, initial={"x": 0.5, "v": 0}, equations={"x": "v", "v": "(1 - x * x) * v - x"})
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ def case(name: str, seed: int) -> Case:
     if name == "brusselator":
         model = bnode.neural_ode(["u", "v"], hidden=[32], initial=[1, 1], noise=0.08, t0=0)
         return Case(model, noisy(BRUSSELATOR.simulate(np.arange(1, 121) / 5), 0.08, seed), 40)
+    if name == "van_der_pol":
+        model = bnode.neural_ode(["x", "v"], hidden=[24], initial=[0.5, 0], noise=0.15, t0=0)
+        return Case(model, noisy(VAN_DER_POL.simulate(np.arange(1, 91) / 4), 0.15, seed), 30)
     if name == "epidemic":
         week = np.arange(44)
         mean = 30 + 900 * np.exp(-(((week - 12) / 5) ** 2)) + 2500 * np.exp(-(((week - 35) / 6) ** 2))

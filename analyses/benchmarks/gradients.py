@@ -2,6 +2,7 @@
 
 import timeit
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -73,13 +74,15 @@ def measure(seed: int) -> list[dict[str, Any]]:
         compiled(held)
         return lambda: jax.block_until_ready(compiled(held))
 
-    def in_stan(problem: Any, position: np.ndarray) -> Callable[[], Any]:
-        engine = InProcess(problem.fit_program())
-        engine.log_density_gradient(position)
+    def in_stan(problem: Any, position: np.ndarray, without: str = "") -> Callable[[], Any]:
+        program = problem.fit_program()
+        engine = InProcess(replace(program, code=program.code.replace(without, "")))
+        assert np.isfinite(engine.log_density_gradient(position)[0])
         return partial(engine.log_density_gradient, position)
 
     calls = {
         "Our segments, without whitening": in_stan(segments, start),
+        "Their matrix products alone, with no activation": in_stan(segments, start, "inv_logit"),
         "ode_rk45": in_stan(exact.stepped(method="rk45", tolerance=for_stan), weights),
         "Diffrax, Tsit5": in_jax(diffrax_density, weights),
         "The same segments by hand in JAX": in_jax(jax_models.neural(given)[0], start),

@@ -19,6 +19,7 @@ PEERS = {
     "lotka_volterra": ["neural", "textbook"],
     "seir": ["neural", "textbook"],
     "brusselator": ["neural", "textbook"],
+    "van_der_pol": ["neural"],
     "epidemic": ["epidemic"],
     "exact": ["neural"],
     "lynx_hare": ["stan"],

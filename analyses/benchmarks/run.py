@@ -18,6 +18,7 @@ PARTS = [*races.PEERS, "gradients", "commands", "fits"]
 NAMES = {
     "lotka_volterra": "Lotka-Volterra",
     "seir": "SEIR",
+    "van_der_pol": "Van der Pol",
     "sir": "SIR",
     "lynx_hare": "Lynx-hare",
 }
@@ -82,7 +83,7 @@ def race_tables(found: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         "Our ESS": each(exact["ess"]),
     }
     return {
-        "Default models, against NumPyro on the same density": timed([*fields, "epidemic"]),
+        "Default models, against NumPyro on the same density": timed([*fields, "van_der_pol", "epidemic"]),
         "Default models, against the textbook model": pd.DataFrame(
             [by_rate(NAMES.get(x, x.capitalize()), fit(x, "ours"), fit(x, "textbook")) for x in fields]
         ),

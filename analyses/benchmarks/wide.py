@@ -17,8 +17,9 @@ from analyses.benchmarks.cases import EXAMPLES
 
 SAMPLERS = ["nuts", "rwmh", "sgld", "pt", "adaptive-pt", "sft1", "sft2", "map", "mle"]
 FIXED = {"chains": 2, "warmup": 20, "draws": 50, "max_depth": 4}
-# Times, series, states and hidden units.
-SIZES = [(10, 1, 2, 4), (10_000, 1, 2, 4), (30, 50, 2, 4), (30, 500, 2, 4), (50, 1, 20, 16), (50, 1, 2, 1000)]
+# Times, series, states and hidden units. The largest take minutes by default, so they get a fixed, short run.
+SIZES = [(10, 1, 2, 4), (30, 25, 2, 16), (50, 1, 20, 16), (50, 1, 2, 1000)]
+LARGEST = [(10_000, 1, 2, 4), (30, 500, 2, 4)]
 STAGES = """
 import json, sys, time
 import bnode_stan as bnode
@@ -92,13 +93,17 @@ def fits(quick: bool) -> list[dict[str, Any]]:
                 bnode.Model.from_toml(lynx[0]), bnode.read_table(lynx[1]), engine="cmdstan", **FIXED
             )  # compiles
             rows.append(fitted(folder, "Lynx-hare, cmdstan", *lynx, {"engine": "cmdstan"}))
-        for times, series, states, hidden in SIZES[: 1 if quick else None]:
+        for times, series, states, hidden in SIZES[:1] if quick else SIZES + LARGEST:
+            options = FIXED if quick or (times, series, states, hidden) in LARGEST else {}
             model = bnode.neural_ode([f"x{i}" for i in range(states)], hidden=[hidden], noise=0.1)
             (folder / "model.toml").write_text(model.to_toml(), encoding="utf-8")
             waves(times, series, states).to_csv(folder / "data.csv", index=False)
             weights = hidden * (2 * states + 1) + states
-            name = f"{times:,} times × {series} series, {states} states, {weights:,} weights"
-            rows.append(fitted(folder, name, folder / "model.toml", folder / "data.csv", FIXED))
+            name = (
+                f"{times:,} times × {series} series, {states} states, {weights:,} weights"
+                + ", short" * bool(options)
+            )
+            rows.append(fitted(folder, name, folder / "model.toml", folder / "data.csv", options))
         return rows
 
 

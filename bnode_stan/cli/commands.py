@@ -16,10 +16,10 @@ from bnode_stan.cli.outputs import (
     check_folder,
     verdict,
     write_fit,
-    write_forecast,
     write_report,
 )
 from bnode_stan.errors import InputError
+from bnode_stan.files import csv_text, write_csv
 
 if TYPE_CHECKING:
     from bnode_stan.fitting.apart import Fits
@@ -90,7 +90,7 @@ def forecast(
         result = fitted.forecast(horizon, future, seed=fitting.seed)
     finally:
         write_fit(fitted, out, source=data)  # the fit outlives a forecast that is refused
-    write_forecast(result, out)
+    write_csv(result.quantiles(), out / "forecast.csv")
     write_report(fitted, out, result)
     return verdict(result.diagnostics, out)
 
@@ -130,7 +130,6 @@ def read(data: Path, /, *, reading: Reading = READING) -> None:
     """
     from bnode_stan.data.frame import SERIES, TIME
     from bnode_stan.data.table import value_columns
-    from bnode_stan.files import csv_text
 
     frame = reading.table(data)
     print(csv_text(frame[[key for key in (TIME, SERIES) if key in frame] + value_columns(frame)]), end="")
@@ -162,7 +161,6 @@ def simulate(
     seed
         Decides the draws.
     """
-    from bnode_stan.files import csv_text
     from bnode_stan.fitting.model import Model
 
     chosen = Modelling(solver=solver, set=set).adjusted(Model.from_toml(model))

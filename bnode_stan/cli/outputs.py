@@ -4,16 +4,14 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from bnode_stan.errors import InputError
-from bnode_stan.files import replacing, write_csv
+from bnode_stan.files import write_bytes, write_csv
 from bnode_stan.fitting.figures import FIGURE_STEMS
+from bnode_stan.results.pages import REPORT, png
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from bnode_stan.fitting.apart import Fits, Forecasts
     from bnode_stan.fitting.result import Fit, Forecast
     from bnode_stan.results.diagnostics import Diagnostics
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
 
 CHECKPOINTS = ".checkpoints"
 NOT_CONVERGED = 3
-REPORT = "report.html"
 FIT_FILES = ("fit.nc", "summary.csv", REPORT, *(f"{stem}.png" for stem in FIGURE_STEMS))
 FORECAST_FILES = ("forecast.csv", "forecast.png", REPORT)
 _SPLITS = {"summary": (), "by_horizon": ("horizon",), "by_series": ("series",)}
@@ -43,11 +40,6 @@ def check_folder(out: Path, names: Iterable[str], read: Iterable[Path | None]) -
     refuse_overwriting([out / name for name in names], read)
 
 
-def write_figure(figure: "Figure", path: Path) -> None:
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=120)
-
-
 def write_fit(fit: "Fit | Fits", out: Path, source: Path) -> None:
     from bnode_stan.fitting.result import Fit
 
@@ -56,43 +48,28 @@ def write_fit(fit: "Fit | Fits", out: Path, source: Path) -> None:
         fit.save(saved)
     write_csv(fit.summary().reset_index(), out / "summary.csv")
     for name, figure in (fit.figures() if isinstance(fit, Fit) else {}).items():
-        write_figure(figure, out / f"{name}.png")
-
-
-def write_forecast(forecast: "Forecast | Forecasts", out: Path) -> None:
-    import numpy as np
-
-    pyplot = _pyplot()
-    write_csv(forecast.quantiles(), out / "forecast.csv")
-    figure = np.ravel(forecast.plot())[0].figure
-    write_figure(figure, out / "forecast.png")
-    pyplot.close(figure)
+        write_bytes(png(figure), out / f"{name}.png")
 
 
 def write_report(
     result: "Fit | Fits | Scores", out: Path, forecast: "Forecast | Forecasts | None" = None
 ) -> None:
-    from bnode_stan.workflow.reporting import report
+    """The page, and beside it the figure of its forecast or its scores."""
+    import matplotlib
 
-    _pyplot()
-    report(result, out / REPORT, forecast)
+    from bnode_stan.workflow.reporting import page_and_picture
 
-
-def _pyplot() -> ModuleType:
-    """With a backend that needs no screen."""
-    from matplotlib import pyplot
-
-    pyplot.switch_backend("agg")
-    return pyplot
+    matplotlib.use("agg")  # which needs no screen
+    page, picture = page_and_picture(result, forecast)
+    write_bytes(page.encode(), out / REPORT)
+    if picture:
+        write_bytes(picture, out / ("forecast.png" if forecast else "scores.png"))
 
 
 def write_scores(scores: "Scores", out: Path) -> None:
-    from bnode_stan.plots.scores import plot_scores
-
     write_csv(scores.tasks, out / "scores.csv")
     for name, split in _SPLITS.items():
         write_csv(scores.summary(split), out / f"{name}.csv")
-    write_figure(plot_scores(scores), out / "scores.png")
     write_report(scores, out)
 
 

@@ -113,3 +113,20 @@ class InProcess:
         values = np.ascontiguousarray(rows[..., : self._bridge.param_num()])
         flat = [self._bridge.param_unconstrain(row) for row in values.reshape(-1, values.shape[-1])]
         return np.reshape(flat, (*rows.shape[:-1], self.size))
+
+
+class PerThread(InProcess, threading.local):
+    """An engine that builds itself anew on each thread that calls it."""
+
+    @cached_property
+    def _output(self) -> tuple[Floats, Any]:
+        return np.empty(self._bridge.param_num(include_gq=True)), self._bridge.new_rng(0)
+
+    def last_generated(self, position: Floats) -> float:
+        """The last of the generated quantities, or -inf if it fails or is not finite."""
+        row, rng = self._output
+        try:
+            self._bridge.param_constrain(position, include_gq=True, out=row, rng=rng)
+        except RuntimeError:
+            return -math.inf
+        return float(row[-1]) if math.isfinite(row[-1]) else -math.inf

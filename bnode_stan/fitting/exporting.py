@@ -9,7 +9,7 @@ import pandas as pd
 
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.engines.seam import StanProgram
-from bnode_stan.files import replacing
+from bnode_stan.files import write_bytes
 from bnode_stan.fitting.binding import bind, columns_of, first_method, settled, tidy
 from bnode_stan.fitting.model import Model
 from bnode_stan.fitting.preparing import prepare
@@ -52,5 +52,4 @@ def export(model: Model, frame: pd.DataFrame, folder: str | Path, *, horizon: in
     inits = InProcess(problem.fit_program()).constrain(starts[0]) | {"beta": np.empty(0)}
     texts = program.code, json.dumps(_plain(dict(program.data))), json.dumps(_plain(inits))
     for name, text in zip(FILES, texts, strict=True):
-        with replacing(Path(folder) / name) as scratch:
-            scratch.write_text(text, encoding="utf-8")
+        write_bytes(text.encode(), Path(folder) / name)

@@ -18,6 +18,8 @@ from bnode_stan.samplers.settings import Langevin, RandomWalk, SmoothTempering, 
 Output = TypeVar("Output")
 
 _MOST_DRAWS = 100_000
+_MOST_VALUES = 400_000_000  # over all draws, which is 3.2 GB
+_LEAST_GROWTH = 1.1
 _TEMPERED_ESS = 1500  # a mode's weight then has an error of about 0.015, so 0.05 is three of them
 
 
@@ -53,8 +55,10 @@ def verdict_on(drawn: Draws, watched: dict[str, Floats] | None, notes: tuple[str
 
 
 def sample_enough(
-    run: Run | Optima, plan: Plan, examine: Callable[[Draws], tuple[Output, Diagnostics]]
+    run: Run | Optima, plan: Plan, examine: Callable[[Draws], tuple[Output, Diagnostics]], values: int = 1
 ) -> tuple[Draws, Output, Diagnostics]:
+    """`values` is about how many numbers are kept of each draw."""
+    room = min(_MOST_DRAWS, _MOST_VALUES / values)
     effort = _EFFORTS.get(type(plan.settings), _Effort())
     count = plan.draws or max(math.ceil(effort.first_draws / plan.chains), 50)
     while True:
@@ -65,13 +69,16 @@ def sample_enough(
         # Aim a little past the length that the ESS asks for, but at most double, and keep within the budget.
         wanted = float(np.clip(1.2 * effort.ess / max(np.nan_to_num(verdict.ess), 1), 1.4, 2))
         affordable = (plan.budget or effort.budget) / drawn.evaluations
-        growth = min(wanted, affordable, _MOST_DRAWS / (count * plan.chains))
-        if plan.draws or growth < 1.1:
+        growth = min(wanted, affordable, room / (count * plan.chains))
+        if plan.draws or growth < _LEAST_GROWTH:
             break
         count = 50 * math.ceil(count * growth / 50)
     if verdict.converged:
         rough = f"At an ESS below {effort.ess:,}, the weights of separate modes may be off by over 0.05."
         verdict = replace(verdict, notes=(*verdict.notes, rough))
+    elif not plan.draws and affordable >= _LEAST_GROWTH:
+        full = f"Sampling stopped at {count * plan.chains:,} draws, the most that are kept. Raise --thin."
+        verdict = replace(verdict, problems=(*verdict.problems, full))
     elif not plan.draws:
         spent = f"Sampling stopped at its budget, after {drawn.evaluations:,} evaluations of the density."
         verdict = replace(verdict, problems=(*verdict.problems, spent))

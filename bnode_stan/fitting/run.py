@@ -26,6 +26,7 @@ from bnode_stan.fitting.sampling import Plan, Runs, sampler_settings, usable_cor
 from bnode_stan.fitting.smooth_runs import SmoothLadder
 from bnode_stan.fitting.smoothing import check_smoothable
 from bnode_stan.fitting.stepping import MOST_ERROR, refined, step_error
+from bnode_stan.program.dataset import values_in_a_draw
 from bnode_stan.program.problem import Problem
 from bnode_stan.results.diagnostics import Diagnostics
 from bnode_stan.results.summary import scalars
@@ -102,6 +103,8 @@ def fit(
             model, frame, start, chains, np.random.default_rng([seed, 0]), workers
         )
         runs = Runs(plan, report)
+        times = len(problem.data.points.numbers) + horizon
+        values = starts.shape[1] + values_in_a_draw(problem.system, times, problem.data.n_series)
         while True:
             run = runs.begin(problem, starts)
             drawn = run.draws(min(draws or _TRIAL_DRAWS, _TRIAL_DRAWS))
@@ -109,7 +112,7 @@ def fit(
             # The first check is stricter, so that the last one seldom undoes a finished run.
             if error <= 0.8 * MOST_ERROR or not may_refine(model, problem):
                 examiner = _Examiner(problem, plan, runs, horizon)
-                drawn, (output, future), verdict = sample_enough(run, plan, examiner)
+                drawn, (output, future), verdict = sample_enough(run, plan, examiner, values)
                 error = _step_error(problem, drawn, runs.smooth)
                 if error <= MOST_ERROR or not may_refine(model, problem):
                     break

@@ -14,15 +14,17 @@ import pandas as pd
 from bnode_stan.data.score_columns import Source, choose_target
 from bnode_stan.data.wording import quoted
 from bnode_stan.errors import InputError
-from bnode_stan.files import replacing, write_csv
+from bnode_stan.files import write_bytes, write_csv
 from bnode_stan.hub.fit import HubFit
 from bnode_stan.hub.locations import read_locations
 from bnode_stan.hub.paths import Paths, simulate_paths
 from bnode_stan.hub.reports import read_day, read_reports
+from bnode_stan.hub.review import review
 from bnode_stan.hub.targets import Request, submission_rows, targets_of
 from bnode_stan.hub.tasks import read_tasks
 from bnode_stan.hub.validation import MODEL_ID, problems_in
-from bnode_stan.plots.hub import plot_review
+from bnode_stan.results.diagnostics import Diagnostics
+from bnode_stan.results.pages import REPORT
 from bnode_stan.samplers.settings import check_whole
 
 
@@ -34,44 +36,44 @@ class Submission:
     paths: Paths
     request: Request
     used_history: bool
+    diagnostics: Diagnostics  # of the fit
     problems: tuple[str, ...]
     notes: tuple[str, ...]
 
     def write(self, out: str | Path, model_id: str) -> Path:
-        """Write the file, its review plot and, unless it is there already, the model's metadata."""
-        table, plot, metadata = submission_files(out, model_id, self.request.reference_date)
+        """Write the file, its review plot, a report and, unless it is there already, the model's metadata."""
+        table, plot, report, metadata = submission_files(out, model_id, self.request.reference_date)
         # As text, a horizon of -1 would be guarded like a formula.
         write_csv(self.rows.assign(horizon=pd.to_numeric(self.rows["horizon"]).astype("Int64")), table)
-        ahead = self.paths.weeks[self.paths.weeks <= self.request.last_horizon_week]
-        figure = plot_review(
-            self.paths.reported,
-            ahead,
-            self.paths.at(ahead),
-            self.paths.locations["name"],
-            f"{model_id}: {self.request.target}, {self.request.reference_date:%Y-%m-%d}",
-        )
-        with replacing(plot) as scratch:
-            figure.savefig(scratch, dpi=100)
+        title = f"{model_id}: {self.request.target}, {self.request.reference_date:%Y-%m-%d}"
+        page, picture = review(self, title)
+        write_bytes(picture, plot)
+        write_bytes(page.encode(), report)
         if not metadata.exists():
             team, model = model_id.split("-")
             inputs = "The hub's target data" + (", and an older, related signal" if self.used_history else "")
             text = Template((files("bnode_stan.hub") / "metadata.yml").read_text(encoding="utf-8"))
-            with replacing(metadata) as scratch:
-                scratch.write_text(
-                    text.substitute(team=team, model=model, version=version("bnode-stan"), inputs=inputs)
-                )
+            filled = text.substitute(team=team, model=model, version=version("bnode-stan"), inputs=inputs)
+            write_bytes(filled.encode(), metadata)
         return table
 
 
-def submission_files(out: str | Path, model_id: str, reference_date: str | date) -> tuple[Path, Path, Path]:
-    """Where the submission, its plot and the metadata go."""
+def submission_files(
+    out: str | Path, model_id: str, reference_date: str | date
+) -> tuple[Path, Path, Path, Path]:
+    """Where the submission, its plot, the report and the metadata go."""
     if not re.fullmatch(MODEL_ID, model_id):
         raise InputError(
             f"The model id {quoted(model_id)} is not TEAM-MODEL. "
             "Use letters, digits and underscores on each side of one hyphen."
         )
     table = Path(out) / model_id / f"{read_day(reference_date, '--reference-date'):%Y-%m-%d}-{model_id}.csv"
-    return table, table.with_suffix(".png"), Path(out) / "model-metadata" / f"{model_id}.yml"
+    return (
+        table,
+        table.with_suffix(".png"),
+        Path(out) / REPORT,
+        Path(out) / "model-metadata" / f"{model_id}.yml",
+    )
 
 
 def forecast_hub(
@@ -118,4 +120,4 @@ def forecast_hub(
     if len(request.season) and request.peak_week not in set(rows["target"]):
         notes.append("Left out the peak week: the weeks in tasks.json are those of another season.")
     problems = problems_in(rows.set_axis(rows.index + 2), round_, places["population"])
-    return Submission(rows, drawn, request, fit.used_history, tuple(problems), tuple(notes))
+    return Submission(rows, drawn, request, fit.used_history, fit.diagnostics, tuple(problems), tuple(notes))

@@ -23,6 +23,7 @@ from bnode_stan.samplers.stan_targets import StanTarget
 from bnode_stan.samplers.workers import Workers
 
 _LENGTHS = (250, 500, 750, 1000, 1500)  # draws a chain at which convergence is judged
+_REMEDY = "a longer --warmup, or fewer --hidden units"
 _DEPTH = 6  # forecasts mix within 63 steps; only the network's symmetries would use more
 _PROBES = 12
 
@@ -65,6 +66,7 @@ def find_posterior(
     chains = NutsChains(
         engine, target, Nuts(max_depth=_DEPTH), cores, starts, first_metric(_in_network(engine))
     )
+    chains.remedy = _REMEDY
     run = Run(chains, seed=effort.seed, warmup=effort.warmup, progress=progress)
     for length in (effort.draws,) if effort.draws else _LENGTHS:
         drawn = run.draws(length)
@@ -97,9 +99,10 @@ def _judged(field: Field, windows: Windows, weights: Arrays, drawn: Draws) -> Di
     noise = weights["noise_weights"]
     quantities |= {f"noise_weights[{k + 1}]": noise[:, :, k] for k in range(noise.shape[2])}
     quantities["logit_persistence"] = weights["logit_persistence"]
-    # The sampler's own advice names options that training does not have.
-    remedy = "a longer --warmup, or fewer --hidden units"
-    problems = tuple(f"{problem.partition(' Try ')[0]} Try {remedy}." for problem in drawn.problems)
     return judge(
-        quantities, evaluations=drawn.evaluations, failures=drawn.failures, problems=problems, remedy=remedy
+        quantities,
+        evaluations=drawn.evaluations,
+        failures=drawn.failures,
+        problems=drawn.problems,
+        remedy=_REMEDY,
     )

@@ -9,8 +9,8 @@ from matplotlib.dates import AutoDateLocator, DateFormatter
 from matplotlib.figure import Figure
 
 from bnode_stan.arrays import Floats
+from bnode_stan.plots.style import BLUE
 
-_BLUE = "#0072B2"
 _WEEKS_SHOWN = 14
 
 
@@ -48,9 +48,9 @@ def plot_location(reported: "pd.Series[float]", weeks: pd.DatetimeIndex, counts:
     """`counts` is (paths, weeks). Left of the dotted line, the bands are the revisions to be expected."""
     bounds = np.quantile(counts, [0.025, 0.25, 0.5, 0.75, 0.975], axis=0)
     ax.plot(reported.index, reported.to_numpy(), "k.", markersize=4, label="Reported", zorder=3)
-    ax.plot(weeks, bounds[2], color=_BLUE, linewidth=1.2, label="Median")
-    ax.fill_between(weeks, bounds[1], bounds[3], color=_BLUE, alpha=0.35, linewidth=0, label="50%")
-    ax.fill_between(weeks, bounds[0], bounds[4], color=_BLUE, alpha=0.15, linewidth=0, label="95%")
+    ax.plot(weeks, bounds[2], color=BLUE, linewidth=1.2, label="Median")
+    ax.fill_between(weeks, bounds[1], bounds[3], color=BLUE, alpha=0.35, linewidth=0, label="50%")
+    ax.fill_between(weeks, bounds[0], bounds[4], color=BLUE, alpha=0.15, linewidth=0, label="95%")
     ax.axvline(reported.index[-1], color="grey", linestyle=":", linewidth=0.8)
     # The far tail would flatten the reports, which are what a reviewer most needs to see.
     ax.set_ylim(0, 1.05 * np.nanmax([1, *reported, min(bounds[4].max(), 2 * bounds[3].max())]))

@@ -91,8 +91,12 @@ class Dataset:
         return regular_points(system, self.clock, times, self.n_series)
 
 
+def values_in_a_draw(system: System, n_times: int, n_series: int) -> int:
+    return n_times * n_series * (len(system.reported) + 3 * len(system.observations))
+
+
 def regular_points(system: System, clock: Clock, times: pd.Index, n_series: int) -> Points:
-    size = len(times) * n_series * (len(system.reported) + 3 * len(system.observations))
+    size = values_in_a_draw(system, len(times), n_series)
     if size > MAX_VALUES:
         raise InputError(
             f"{len(times):,} times of {n_series:,} series would put {size:,} values in every draw; the limit is "

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
     from bnode_stan.results.diagnostics import Diagnostics
 
+REPORT = "report.html"
 _MOST_ROWS = 200
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; color: #222;
@@ -39,10 +40,14 @@ def table(frame: "pd.DataFrame") -> str:
     return f'<div style="overflow-x: auto">{text}</div>'
 
 
-def image(figure: "Figure", description: str) -> str:
+def png(figure: "Figure") -> bytes:
     content = io.BytesIO()
     figure.savefig(content, format="png", dpi=100)
-    encoded = base64.b64encode(content.getvalue()).decode()
+    return content.getvalue()
+
+
+def image(picture: bytes, description: str) -> str:
+    encoded = base64.b64encode(picture).decode()
     return f'<img alt="{escape(description)}" src="data:image/png;base64,{encoded}">'
 
 

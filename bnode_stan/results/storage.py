@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bnode_stan.errors import InputError
-from bnode_stan.files import replacing
+from bnode_stan.files import write_bytes
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -22,9 +22,7 @@ def save_tree(tree: "xr.DataTree", kind: str, record: dict[str, Any], path: Path
         "record": json.dumps(record),
     }
     # Built in memory, since HDF5 does not survive a write that fails.
-    content = stamped.to_netcdf(engine="h5netcdf")
-    with replacing(path) as scratch:
-        scratch.write_bytes(content)
+    write_bytes(stamped.to_netcdf(engine="h5netcdf"), path)
 
 
 def load_tree(path: Path, kind: str) -> tuple["xr.DataTree", dict[str, Any]]:

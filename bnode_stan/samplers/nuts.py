@@ -85,6 +85,7 @@ class NutsChains:
 
     default_warmup = 130
     default_thin = 1
+    remedy = "--target-acceptance 0.95, or tighter priors"
 
     def __init__(
         self,
@@ -223,10 +224,7 @@ class NutsChains:
         columns = np.moveaxis(records["statistics"], -1, 0)
         statistics = dict(zip(SAMPLER_STATISTICS.values(), columns, strict=True))
         diverged = statistics["diverging"].mean()
-        problem = (
-            f"{diverged:.1%} of the transitions diverged, so part of the posterior was missed. "
-            "Try --target-acceptance 0.95, or tighter priors."
-        )
+        problem = f"{diverged:.1%} of the transitions diverged, so part of the posterior was missed. Try {self.remedy}."
         gradients = int(self._warmup_gradients + records["gradients"].sum())
         failures = int(statistics["diverging"].sum())
         problems = (problem,) if diverged > _MOST_DIVERGENT else ()

@@ -6,32 +6,15 @@ import math
 import re
 import threading
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bnode_stan.arrays import Floats
-from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.in_process import PerThread
 from bnode_stan.engines.seam import StanProgram
 from bnode_stan.errors import InputError
 from bnode_stan.samplers.target import Target, finite
-
-
-class _PerThread(InProcess, threading.local):
-    """An engine that builds itself anew on each thread that calls it."""
-
-    @cached_property
-    def _output(self) -> tuple[Floats, Any]:
-        return np.empty(self._bridge.param_num(include_gq=True)), self._bridge.new_rng(0)
-
-    def last_generated(self, position: Floats) -> float:
-        row, rng = self._output
-        try:
-            self._bridge.param_constrain(position, include_gq=True, out=row, rng=rng)
-        except RuntimeError:
-            return -math.inf
-        return finite(float(row[-1]))
 
 
 class StanTarget(Target):
@@ -39,8 +22,8 @@ class StanTarget(Target):
 
     def __init__(self, program: StanProgram, batches: Sequence[StanProgram] = ()) -> None:
         self._program = program
-        self._posterior = _PerThread(program)
-        self._transforms = _PerThread(StanProgram(_transforms_only(program.code), program.data))
+        self._posterior = PerThread(program)
+        self._transforms = PerThread(StanProgram(_transforms_only(program.code), program.data))
         try:
             self.size = self._posterior.size
         except RuntimeError as error:
@@ -88,11 +71,11 @@ class SplitStanTarget(StanTarget):
         self.proper_base = proper_prior
         self.identity = _digest(self.identity, str(proper_prior))
         self._coldness = float(program.data["power"])
-        self._prior = _PerThread(_with_data(program, power=0.0, free_power=0))
-        self._free = _PerThread(_with_data(program, free_power=1))
+        self._prior = PerThread(_with_data(program, power=0.0, free_power=0))
+        self._free = PerThread(_with_data(program, free_power=1))
         self._reporter = None
         if "report_likelihood" in program.data:
-            self._reporter = _PerThread(_with_data(self._prior.program, report_likelihood=1))
+            self._reporter = PerThread(_with_data(self._prior.program, report_likelihood=1))
 
     def log_density(self, position: Floats) -> float:
         return sum(self.parts(position)) if self._reporter else self._posterior.log_density(position)

@@ -1,4 +1,4 @@
-"""Parameter recovery and simulation-based calibration (Talts et al. 2018): fit data whose truth is known."""
+"""Parameter recovery and simulation-based calibration: fit data whose truth is known."""
 
 from collections.abc import Mapping
 from concurrent.futures import Executor

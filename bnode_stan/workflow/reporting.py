@@ -8,7 +8,7 @@ import pandas as pd
 
 from bnode_stan.data.frame import SERIES
 from bnode_stan.data.table import describe
-from bnode_stan.files import replacing
+from bnode_stan.files import write_bytes
 from bnode_stan.fitting.apart import Fits, Forecasts
 from bnode_stan.fitting.result import Fit, Forecast
 from bnode_stan.results import pages
@@ -27,17 +27,26 @@ def report(
 ) -> None:
     """Write a page with a verdict in plain words: on a fit, with its forecast if one is given, or on scores."""
     check("result", result, lambda given: isinstance(given, Fit | Fits | Scores), "a Fit, Fits or Scores")
-    text = _scores_page(result) if isinstance(result, Scores) else _fit_page(result, forecast)
-    with replacing(Path(path)) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_bytes(page_and_picture(result, forecast)[0].encode(), Path(path))
 
 
-def _picture(axes: Any, description: str) -> str:
+def page_and_picture(result: Fit | Fits | Scores, forecast: Forecast | Forecasts | None) -> tuple[str, bytes]:
+    """The report, and the PNG of its scores or its forecast, which is empty if there is neither."""
+    if isinstance(result, Scores):
+        from bnode_stan.plots.scores import plot_scores
+
+        picture = pages.png(plot_scores(result))
+        return _scores_page(result, picture), picture
+    picture = _png(forecast.plot()) if forecast else b""
+    return _fit_page(result, forecast, picture), picture
+
+
+def _png(axes: Any) -> bytes:
     from matplotlib import pyplot
 
     figure = np.ravel(axes)[0].figure
     try:
-        return pages.image(figure, description)
+        return pages.png(figure)
     finally:
         pyplot.close(figure)
 
@@ -59,7 +68,7 @@ def _verdict(diagnostics: Diagnostics, findings: list[str]) -> str:
     return pages.verdict(sound, headline, [*findings[:_MOST_FINDINGS], *more, *str(diagnostics).splitlines()])
 
 
-def _fit_page(result: Fit | Fits, forecast: Forecast | Forecasts | None) -> str:
+def _fit_page(result: Fit | Fits, forecast: Forecast | Forecasts | None, picture: bytes) -> str:
     fits = result.series if isinstance(result, Fits) else {"": result}
     checks = {name: (posterior_check(one), prior_vs_posterior(one)) for name, one in fits.items()}
     findings = [
@@ -78,7 +87,7 @@ def _fit_page(result: Fit | Fits, forecast: Forecast | Forecasts | None) -> str:
         wide = rows.pivot(index=list(rows.columns[:-2]), columns="quantile", values="value")
         parts += [
             pages.element("h2", "Forecast"),
-            _picture(forecast.plot(), "The data, the fit and the forecast, with 50, 80 and 95% bands"),
+            pages.image(picture, "The data, the fit and the forecast, with 50, 80 and 95% bands"),
             pages.table(wide.rename(columns=names).rename_axis(columns=None).reset_index()),
         ]
     replicated, updated = next(iter(checks.values()))
@@ -96,20 +105,18 @@ def _fit_page(result: Fit | Fits, forecast: Forecast | Forecasts | None) -> str:
         pages.table(compared.reset_index(level=0) if len(fits) > 1 else compared),
     ]
     if drawn and len(compared) <= _MOST_PLOTTED:
-        parts.append(_picture(replicated.plot(), "The data among data simulated from the fit"))
+        parts.append(pages.image(_png(replicated.plot()), "The data among data simulated from the fit"))
     parts += [
         pages.element("h2", "Parameters, and states at the last time"),
         pages.table(result.summary().reset_index()),
     ]
     if drawn and 0 < len(updated.posterior) <= _MOST_PLOTTED:
-        parts.append(_picture(updated.plot(), "Each parameter's prior and posterior"))
+        parts.append(pages.image(_png(updated.plot()), "Each parameter's prior and posterior"))
     parts += [pages.element("h2", "Model"), next(iter(fits.values())).model._repr_html_()]
     return pages.page("Forecast" if forecast else "Fit", parts)
 
 
-def _scores_page(scores: Scores) -> str:
-    from bnode_stan.plots.scores import plot_scores
-
+def _scores_page(scores: Scores, picture: bytes) -> str:
     summary, details = scores.summary(), []
     for row in summary.to_dict("records"):
         name = " ".join(str(row[key]) for key in ("model", "variable") if key in row)
@@ -129,7 +136,7 @@ def _scores_page(scores: Scores) -> str:
             headline = f"The forecasts {'beat' if sound else 'did not beat'} the baseline."
     parts = [
         pages.verdict(sound, headline, [*details, *scores.notes]),
-        pages.image(plot_scores(scores), "WIS by horizon, coverage and the PIT"),
+        pages.image(picture, "WIS by horizon, coverage and the PIT"),
         pages.table(summary),
         pages.element("h2", "By horizon"),
         pages.table(scores.summary("horizon")),

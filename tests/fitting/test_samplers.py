@@ -120,6 +120,13 @@ def test_a_budget_stops_a_fit_that_has_not_converged():
     assert "stopped at its budget" in verdict.problems[-1]
 
 
+def test_memory_stops_a_fit_that_has_not_converged(monkeypatch):
+    monkeypatch.setattr("bnode_stan.fitting.lengths._MOST_VALUES", 100_000)
+    verdict = fitted(level(), DATUM, "rwmh", variance=1e-6, warmup=0, thin=1).diagnostics
+    assert verdict.chains * verdict.draws < 10_000
+    assert "the most that are kept" in verdict.problems[-1]
+
+
 def test_mle_leaves_process_noise_out_and_says_so():
     keys = {"initial": {"x": 10}, "equations": {"x": "-m * x"}, "prior": "lognormal(3, 0.5)"}
     noisy, exact = (fitted(level(**keys, process_noise=noise), DECAYING, "mle") for noise in (True, False))

@@ -24,6 +24,7 @@ def test_train_forecast_validate(here, capsys):
     assert main(f"{FORECAST} my-model".split()) == 0
     assert main(VALIDATE.split()) == 0
     assert (here / "out/my-model/2024-01-06-my-model.png").read_bytes().startswith(b"\x89PNG")
+    assert "The file passes the hub" in (here / "out/report.html").read_text()
 
     metadata = here / "out/model-metadata/my-model.yml"
     assert 'team_abbr: "my"' in metadata.read_text()
@@ -41,6 +42,7 @@ def test_short_chains_are_saved_and_called_not_converged(here, capsys):
     assert main(f"{TRAIN} --hidden 1 --chains 2 --warmup 10 --draws 10 --out fit.nc".split()) == 3
     assert "NOT CONVERGED" in capsys.readouterr().err
     assert main(f"{FORECAST} my-model".split()) == 3
+    assert "the fit has not converged" in (here / "out/report.html").read_text()
     assert main(VALIDATE.split()) == 0
 
 

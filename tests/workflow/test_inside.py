@@ -40,10 +40,13 @@ def test_an_expression_equals_the_same_one_derived_in_stan():
 @pytest.mark.parametrize("constraint", ["positive", "logit", "zero_sum", "simplex"])
 def test_change_is_the_slope_of_the_path(constraint):
     frame = shares(points=2000).iloc[:12]
-    fit = bnode.fit(shares_model(constraint, process_noise=False), frame, **SHORT)
+    # So short a span would be given a pace too fast for differences to follow.
+    slow = shares_model(constraint, process_noise=False).replace(scales={"pace()": 1, "gains(field)": 0.3})
+    fit = bnode.fit(slow, frame, **SHORT)
     for state in "ac":
         path = flat(fit.tree["posterior"][state])
         slope = bnode.derive(fit, f"change({state})").draws[f"change({state})"].to_numpy()
+        assert np.abs(slope).max() > 0.03
         assert slope[:, 1:-1] == pytest.approx(np.gradient(path, frame["time"], axis=1)[:, 1:-1], abs=1e-3)
 
 
