@@ -15,15 +15,11 @@ from analyses.benchmarks.cases import Case, case
 from analyses.benchmarks.judging import converged, worst
 from bnode_stan.engines.compiled import executable
 
-PEERS = {
-    "lotka_volterra": ["neural", "textbook"],
-    "seir": ["neural", "textbook"],
-    "brusselator": ["neural", "textbook"],
-    "van_der_pol": ["neural"],
-    "epidemic": ["epidemic"],
-    "exact": ["neural"],
-    "lynx_hare": ["stan"],
-    "sir": ["stan"],
+FIELDS = ["lotka_volterra", "seir", "brusselator"]  # which also meet the textbook model
+PEERS = dict.fromkeys([*FIELDS, "van_der_pol", "exact"], "neural") | {
+    "epidemic": "epidemic",
+    "lynx_hare": "stan",
+    "sir": "stan",
 }
 PATIENCE = 6  # times our own time, after which a peer on the same density is stopped
 RATE_SECONDS = 40  # for a peer that is judged by its ESS a second
@@ -63,22 +59,21 @@ def figures(chosen: Case, file: Path, seconds: float) -> dict[str, Any]:
     }
 
 
-def race(name: str, seed: int) -> list[dict[str, Any]]:
+def race(name: str, seed: int, peer: str) -> list[dict[str, Any]]:
     chosen = case(name, seed)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "model.toml").write_text(chosen.model.to_toml(), encoding="utf-8")
         chosen.seen.to_csv(folder / "data.csv", index=False)
         times = {"ours": timed("ours", folder, seed, chosen.horizon)}
-        for peer in PEERS[name]:
-            if peer == "stan":
-                built = executable(Path(__file__).with_name(f"{name}.stan").read_text(encoding="utf-8"))
-                times[peer] = timed("stan_peer", folder, built, seed, chosen.horizon)
-                continue
+        if peer == "stan":
+            built = executable(Path(__file__).with_name(f"{name}.stan").read_text(encoding="utf-8"))
+            times[peer] = timed("stan_peer", folder, built, seed, chosen.horizon)
+        else:
             from analyses.benchmarks.handover import checked
 
             by_rate = peer == "textbook" or name == "exact"
-            given = checked(chosen, seed, float(np.load(folder / "ours.npz")["step"]), PEERS[name][0])
+            given = checked(chosen, seed, float(np.load(folder / "ours.npz")["step"]), PEERS[name])
             (folder / "given.pickle").write_bytes(pickle.dumps(given | {"needs_draws": by_rate}))
             allowed = RATE_SECONDS if by_rate else PATIENCE * times["ours"]
             times[peer] = timed("jax_peer", folder, peer, time.time() + allowed)

@@ -14,7 +14,7 @@ from analyses.studies import write_results
 HERE = Path(__file__).parent
 PAGE = HERE.parents[1] / "docs" / "performance.md"
 SEEDS = (1, 2, 3)
-PARTS = [*races.PEERS, "gradients", "commands", "fits"]
+PARTS = [*races.PEERS, "textbook", "gradients", "commands", "fits"]
 NAMES = {
     "lotka_volterra": "Lotka-Volterra",
     "seir": "SEIR",
@@ -30,7 +30,9 @@ def measure(part: str, quick: bool, data: Path | None) -> list[dict[str, Any]]:
 
         return [row for seed in SEEDS for row in gradients.measure(seed)]
     if part in races.PEERS:
-        return [row for seed in SEEDS for row in races.race(part, seed)]
+        return [row for seed in SEEDS for row in races.race(part, seed, races.PEERS[part])]
+    if part == "textbook":
+        return [row for name in races.FIELDS for seed in SEEDS for row in races.race(name, seed, part)]
     return wide.commands(quick, data) if part == "commands" else wide.fits(quick)
 
 
@@ -65,16 +67,16 @@ def by_rate(name: str, ours: pd.DataFrame, peer: pd.DataFrame) -> dict[str, str]
 
 
 def race_tables(found: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    def fit(problem: str, who: str) -> pd.DataFrame:
-        rows = found[problem][found[problem]["fit"] == who].set_index("seed")
+    def fit(problem: str, who: str, part: str | None = None) -> pd.DataFrame:
+        rows = found[part or problem].query("problem == @problem and fit == @who").set_index("seed")
         return rows.reindex(columns=["seconds", "converged", "r_hat", "ess", "gap", "rmse"])
 
     def timed(problems: list[str]) -> pd.DataFrame:
-        return pd.DataFrame([by_time(x, fit(x, "ours"), fit(x, races.PEERS[x][0])) for x in problems])
+        return pd.DataFrame([by_time(x, fit(x, "ours"), fit(x, races.PEERS[x])) for x in problems])
 
-    fields, exact = ["lotka_volterra", "seir", "brusselator"], fit("exact", "ours")
+    fields, exact = races.FIELDS, fit("exact", "ours")
     against = {
-        "The textbook model": fit("lotka_volterra", "textbook"),
+        "The textbook model": fit("lotka_volterra", "textbook", "textbook"),
         "The same density in JAX": fit("exact", "neural"),
     }
     own = {
@@ -85,7 +87,12 @@ def race_tables(found: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     return {
         "Default models, against NumPyro on the same density": timed([*fields, "van_der_pol", "epidemic"]),
         "Default models, against the textbook model": pd.DataFrame(
-            [by_rate(NAMES.get(x, x.capitalize()), fit(x, "ours"), fit(x, "textbook")) for x in fields]
+            [
+                by_rate(
+                    NAMES.get(x, x.capitalize()), *(fit(x, who, "textbook") for who in ("ours", "textbook"))
+                )
+                for x in fields
+            ]
         ),
         "The exact Lotka-Volterra network": pd.DataFrame([own]),
         "The exact network, against its peers": pd.DataFrame(
@@ -96,7 +103,7 @@ def race_tables(found: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
 
 
 def tables(found: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    written = race_tables(found) if set(races.PEERS) <= set(found) else {}
+    written = race_tables(found) if {*races.PEERS, "textbook"} <= set(found) else {}
     if "gradients" in found:
         costs = found["gradients"].pivot_table("microseconds", "seed", "gradient", sort=False)
         rows = [
