@@ -85,9 +85,11 @@ def fitted(folder: Path, name: str, model: Path, data: Path, options: dict[str, 
 def fits(quick: bool) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as scratch:
         folder, lynx = Path(scratch), (EXAMPLES / "lynx_hare.toml", EXAMPLES / "lynx_hare.csv")
-        rows = [
-            fitted(folder, f"Lynx-hare, {x}", *lynx, {"sampler": x}) for x in (["map"] if quick else SAMPLERS)
-        ]
+        rows = []
+        for sampler in ["map"] if quick else SAMPLERS:
+            short = {"draws": 250} if sampler.startswith("sft") else {}
+            name = f"Lynx-hare, {sampler}" + ", short" * bool(short)
+            rows.append(fitted(folder, name, *lynx, {"sampler": sampler} | short))
         if not quick:
             bnode.fit(
                 bnode.Model.from_toml(lynx[0]), bnode.read_table(lynx[1]), engine="cmdstan", **FIXED

@@ -20,6 +20,7 @@ from bnode_stan.samplers.metric import (
 from bnode_stan.samplers.run import Arrays
 from bnode_stan.samplers.settings import check, check_whole
 from bnode_stan.samplers.target import Target
+from bnode_stan.samplers.trajectories import depth_for, joined, next_step, turning_time
 from bnode_stan.samplers.workers import Workers
 
 Shown = Callable[[Floats], Floats]
@@ -28,7 +29,6 @@ _BLOCK = 50
 _STAGES = (0.0, 0.1, 0.3, 0.7, 1.0)  # of warm-up; the metric is learned anew after each but the last
 _FIRST_TUNING = 10  # fewer would end on the first, overlong steps
 _ROUND, _MOST_ROUNDS = 6, 8  # iterations at one step, and steps tried in a stage
-_NEARLY = 0.8  # of the way to its turn, a tree has done its work
 _MOST_DIVERGENT = 0.02
 _MOST_CUTS = 5  # of the step, after warm-up
 
@@ -48,33 +48,6 @@ class Nuts:
 
 def _too_divergent(block: BlockDraws) -> bool:
     return bool(block.statistics["diverging"].mean() > _MOST_DIVERGENT / 2)
-
-
-def _joined(blocks: list[BlockDraws]) -> BlockDraws:
-    statistics = {
-        name: np.hstack([block.statistics[name] for block in blocks]) for name in blocks[0].statistics
-    }
-    return BlockDraws(np.hstack([block.positions for block in blocks]), statistics)
-
-
-def _next_step(latest: BlockDraws, pooled: BlockDraws, acceptance: float) -> float:
-    """The rejection rate goes about as the square of the step. A chain that is stuck halves it."""
-    last = np.exp(np.log(latest.statistics["step_size"]).mean())
-    if latest.statistics["acceptance_rate"].mean(axis=1).min() < 0.1:
-        return float(last / 2)
-    rejected = 1.001 - pooled.statistics["acceptance_rate"].mean()
-    wanted = np.sqrt((1 - acceptance) / rejected * np.square(pooled.statistics["step_size"]).mean())
-    return float(np.clip(wanted, last / 2, 2 * last))
-
-
-def _turning_time(block: BlockDraws, depth: int) -> float:
-    """The length of its trees, if there are enough, all sound, and all turned at one depth. Otherwise infinite."""
-    found = block.statistics
-    alike = (
-        found["n_steps"].size >= 16 and np.ptp(found["n_steps"]) == 0 and found["tree_depth"].max() < depth
-    )
-    sound = found["acceptance_rate"].mean() > 0.5 and not found["diverging"].any()
-    return float((found["n_steps"] * found["step_size"]).mean()) if alike and sound else np.inf
 
 
 class NutsChains:
@@ -151,12 +124,12 @@ class NutsChains:
         for number in range(rounds):
             tuning = _FIRST_TUNING * (afresh and number == 0)
             draws = max(length // rounds - tuning, 4)
-            cap = self._depth(depth)
+            cap = depth_for(self._turn, self._step, depth)
             blocks.append(self._block(rng, tuning, draws, cap))
             self._warmup_gradients += (tuning + draws) * blocks[-1].statistics["n_steps"].mean(axis=1).sum()
-            self._turn = min(self._turn, _turning_time(blocks[-1], cap))
-            later = _joined(blocks[len(blocks) // 3 :])
-            self._step = _next_step(blocks[-1], later, self._acceptance)
+            self._turn = min(self._turn, turning_time(blocks[-1], cap))
+            later = joined(blocks[len(blocks) // 3 :])
+            self._step = next_step(blocks[-1], later, self._acceptance)
         return later
 
     def _learn(self, block: BlockDraws, rng: Generator) -> None:
@@ -173,10 +146,6 @@ class NutsChains:
         corrected = from_draws(curved, positions, np.array(gradients))
         self.metric = with_slow_directions(self._target, corrected, positions[:4, -1], self._workers)
 
-    def _depth(self, most: int) -> int:
-        """On a round posterior, a tree that ends just short of its turn misses it, and goes round and round."""
-        return int(np.clip(np.ceil(np.log2(1 + _NEARLY * self._turn / self._step)), 1, most))
-
     def _block(self, rng: Generator, warmup: int, draws: int, depth: int) -> BlockDraws:
         seed = int(rng.integers(1, 2**31))
         tuned = self.metric, self._step
@@ -188,7 +157,7 @@ class NutsChains:
 
     def draw(self, rng: Generator, thin: int) -> Arrays:
         while self._waiting.shape[1] < thin:
-            block = self._block(rng, 0, _BLOCK, self._depth(self._settings.max_depth))
+            block = self._block(rng, 0, _BLOCK, depth_for(self._turn, self._step, self._settings.max_depth))
             if self._settings.target_acceptance is None and self._cuts < _MOST_CUTS and _too_divergent(block):
                 # Warm-up missed a narrow region. Every step is valid, so the draws so far can stay.
                 self._step, self._cuts = 0.75 * self._step, self._cuts + 1
