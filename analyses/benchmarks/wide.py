@@ -18,8 +18,8 @@ from analyses.benchmarks.cases import EXAMPLES
 SAMPLERS = ["nuts", "rwmh", "sgld", "pt", "adaptive-pt", "sft1", "sft2", "map", "mle"]
 FIXED = {"chains": 2, "warmup": 20, "draws": 50, "max_depth": 4}
 # Times, series, states and hidden units. The largest take minutes by default, so they get a fixed, short run.
-SIZES = [(10, 1, 2, 4), (30, 25, 2, 16), (50, 1, 20, 16), (50, 1, 2, 1000)]
-LARGEST = [(10_000, 1, 2, 4), (30, 500, 2, 4)]
+SIZES = [(10, 1, 2, 4), (30, 25, 2, 16), (50, 1, 20, 16)]
+LARGEST = [(50, 1, 2, 1000), (10_000, 1, 2, 4), (30, 500, 2, 4)]
 STAGES = """
 import json, sys, time
 import bnode_stan as bnode
