@@ -20,7 +20,7 @@ from bnode_stan.samplers.metric import (
 from bnode_stan.samplers.run import Arrays
 from bnode_stan.samplers.settings import check, check_whole
 from bnode_stan.samplers.target import Target
-from bnode_stan.samplers.trajectories import depth_for, joined, next_step, turning_time
+from bnode_stan.samplers.trajectories import depth_for, joined, longest_useful, next_step
 from bnode_stan.samplers.workers import Workers
 
 Shown = Callable[[Floats], Floats]
@@ -78,7 +78,7 @@ class NutsChains:
         self._step, self._tuned = 0.1, False
         self._acceptance = settings.target_acceptance or 0.8
         self._warmup_gradients = self._cuts = 0.0
-        self._turn = np.inf  # the shortest time by which every tree of a round has turned back
+        self._longest = np.inf  # past which trees do not double
         # Draws that are made but not handed out: (chains, draws, size + statistics).
         self._waiting = np.empty((len(starts), 0, target.size + len(SAMPLER_STATISTICS)))
 
@@ -111,7 +111,6 @@ class NutsChains:
             self._acceptance, self._step = 1 - fewer, self._step * np.sqrt(fewer / allowed)
         if not last:
             self._learn(block, rng)
-            self._turn = self._turn if stage > 2 else np.inf  # the metric has changed too much
 
     def _tune(self, rng: Generator, length: int, depth: int, afresh: bool) -> BlockDraws:
         """About `length` iterations that tune the step, and the later ones' draws.
@@ -124,10 +123,11 @@ class NutsChains:
         for number in range(rounds):
             tuning = _FIRST_TUNING * (afresh and number == 0)
             draws = max(length // rounds - tuning, 4)
-            cap = depth_for(self._turn, self._step, depth)
+            cap = depth_for(self._longest, self._step, depth)
             blocks.append(self._block(rng, tuning, draws, cap))
             self._warmup_gradients += (tuning + draws) * blocks[-1].statistics["n_steps"].mean(axis=1).sum()
-            self._turn = min(self._turn, turning_time(blocks[-1], cap))
+            if not afresh:
+                self._longest = min(self._longest, longest_useful(blocks[-1], cap))
             later = joined(blocks[len(blocks) // 3 :])
             self._step = next_step(blocks[-1], later, self._acceptance)
         return later
@@ -157,7 +157,9 @@ class NutsChains:
 
     def draw(self, rng: Generator, thin: int) -> Arrays:
         while self._waiting.shape[1] < thin:
-            block = self._block(rng, 0, _BLOCK, depth_for(self._turn, self._step, self._settings.max_depth))
+            block = self._block(
+                rng, 0, _BLOCK, depth_for(self._longest, self._step, self._settings.max_depth)
+            )
             if self._settings.target_acceptance is None and self._cuts < _MOST_CUTS and _too_divergent(block):
                 # Warm-up missed a narrow region. Every step is valid, so the draws so far can stay.
                 self._step, self._cuts = 0.75 * self._step, self._cuts + 1
@@ -176,7 +178,7 @@ class NutsChains:
             "directions": self.metric.directions,
             "stretches": self.metric.stretches,
             "tuning": np.array(
-                [self._step, self._acceptance, self._warmup_gradients, self._cuts, self._turn]
+                [self._step, self._acceptance, self._warmup_gradients, self._cuts, self._longest]
             ),
             "waiting": self._waiting,
         }
@@ -185,7 +187,7 @@ class NutsChains:
         self.positions, self._waiting = state["positions"], state["waiting"]
         dense = (Dense(group.places, state[f"factors{i}"]) for i, group in enumerate(self.metric.dense))
         self.metric = Metric(state["variances"], tuple(dense), state["directions"], state["stretches"])
-        self._step, self._acceptance, self._warmup_gradients, self._cuts, self._turn = map(
+        self._step, self._acceptance, self._warmup_gradients, self._cuts, self._longest = map(
             float, state["tuning"]
         )
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from bnode_stan.engines.seam import BlockDraws
 
-_LEAST_TREES = 16
-_NEARLY = 0.8  # of the way to its turn, a tree has done its work
+_LEAST_SIZE = 100  # with fewer coordinates, trees differ in length for good reasons
+_SHORTEST = 0.9 * np.pi  # a unit Gaussian turns back at pi
 
 
 def joined(blocks: list[BlockDraws]) -> BlockDraws:
@@ -24,14 +24,19 @@ def next_step(latest: BlockDraws, pooled: BlockDraws, acceptance: float) -> floa
     return float(np.clip(wanted, last / 2, 2 * last))
 
 
-def turning_time(block: BlockDraws, depth: int) -> float:
-    """The length of its trees, if there are enough, all sound, and all turned at one depth. Otherwise infinite."""
-    found, steps = block.statistics, block.statistics["n_steps"]
-    alike = steps.size >= _LEAST_TREES and np.ptp(steps) == 0 and found["tree_depth"].max() < depth
-    sound = found["acceptance_rate"].mean() > 0.5 and not found["diverging"].any()
-    return float((steps * found["step_size"]).mean()) if alike and sound else np.inf
+def longest_useful(block: BlockDraws, depth: int) -> float:
+    """The time past which trees need not double, or infinity if too few turned back before reaching `depth`.
+
+    In many dimensions all trees would turn at about one time. But those that end just short of it miss the turn,
+    and go round and round. The shortest show the time: they turned in their second half.
+    """
+    found = block.statistics
+    turned = (found["tree_depth"] < depth) & (found["diverging"] == 0) & (found["acceptance_rate"] > 0.5)
+    if block.positions.shape[-1] < _LEAST_SIZE:
+        return np.inf
+    times = np.where(turned, found["n_steps"] * found["step_size"], np.inf)
+    return float(max(0.55 * np.quantile(times, 0.2, method="higher"), _SHORTEST))
 
 
-def depth_for(turn: float, step: float, most: int) -> int:
-    """On a round posterior, a tree that ends just short of its turn misses it, and goes round and round."""
-    return int(np.clip(np.ceil(np.log2(1 + _NEARLY * turn / step)), 1, most))
+def depth_for(time: float, step: float, most: int) -> int:
+    return int(np.clip(np.ceil(np.log2(1 + time / step)), 1, most))
