@@ -1,7 +1,8 @@
 """Bayesian neural ODEs for epidemic forecasting, in Python on Stan."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from bnode_stan.imports import imported
 
 if TYPE_CHECKING:
     from bnode_stan.data.table import read_table as read_table
@@ -92,7 +93,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'bnode_stan' has no attribute {name!r}")
-    return getattr(import_module(f"bnode_stan.{_HOMES[name]}"), name)
+    return getattr(imported(f"bnode_stan.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,5 @@
 """`python -m bnode_stan` is `bnode`."""
 
-from bnode_stan.cli import main
+from bnode_stan.cli import command_line
 
-raise SystemExit(main())
+raise SystemExit(command_line())

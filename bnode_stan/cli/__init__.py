@@ -1,5 +1,6 @@
 """The `bnode` command: a thin layer over the Python interface."""
 
+import gc
 import sys
 from collections.abc import Callable, Sequence
 
@@ -49,3 +50,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     print(f"Error: {message}", file=sys.stderr)
     return BAD_INPUT
+
+
+def command_line() -> int:
+    """`main` in a process of its own. Sweeping the libraries for garbage, above all at exit, would take a second."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status

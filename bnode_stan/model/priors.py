@@ -9,6 +9,7 @@ import numpy as np
 
 from bnode_stan.arrays import Floats
 from bnode_stan.errors import InputError
+from bnode_stan.imports import imported
 from bnode_stan.model.expressions import ONE, ZERO, Expression, call, evaluate
 from bnode_stan.model.parsing import Distribution, suggestion
 
@@ -85,11 +86,9 @@ class Prior:
 
     def _span(self, known: Mapping[str, Any]) -> tuple[Callable[[Floats], Any], Floats, Floats]:
         """The bounds as probabilities, from whichever tail keeps their digits, and the way back."""
-        from scipy import stats
-
         kind = PRIORS[self.name]
         arguments = kind.scipy_arguments(*(evaluate(argument, known) for argument in self.arguments))
-        frozen = getattr(stats, kind.scipy_name)(*arguments)
+        frozen = getattr(imported("scipy.stats"), kind.scipy_name)(*arguments)
         lower, upper = self.bounds(known)
         if np.all(frozen.cdf(lower) > 0.5):
             return frozen.isf, frozen.sf(lower), frozen.sf(upper)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bnode_stan.arrays import Floats
+from bnode_stan.imports import imported
 
 MOST_R_HAT = 1.02  # at an ESS of 400, sound chains pass 1.01 a third of the time
 LEAST_ESS = 400
@@ -41,8 +42,7 @@ class Diagnostics:
 
 def r_hat_and_ess(draws: Floats) -> tuple[Floats, Floats]:
     """Rank-normalised split R-hat and bulk ESS of (chains, draws, n); NaN for a constant or too few draws."""
-    from arviz_stats.base import array_stats
-
+    array_stats = imported("arviz_stats.base").array_stats
     r_hat, ess = np.full((2, draws.shape[-1]), np.nan)
     with np.errstate(all="ignore"):
         varies = ~(np.ptp(draws, axis=(0, 1)) <= 1e-11 * np.abs(draws).max(axis=(0, 1)))
