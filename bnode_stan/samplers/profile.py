@@ -57,15 +57,21 @@ class Profile:
         start: Smooth,
         tolerance: float = 1e-6,
         floor: float = -math.inf,
+        guess: Floats | None = None,
     ) -> Smooth:
         """Maximise over the coefficients, to within `tolerance` nats. The result depends on nothing else.
 
         This is L-BFGS from the start's Hessian, which is renewed only if progress is slow, so that a solve
         near the start costs two or three gradients. Far below `floor`, less precision will do.
+        It begins at a `guess`, unless that is below both the floor and the start's own coefficients.
         """
         size = len(position)
-        point = np.concatenate([position, start.coefficients, [penalty]])
+        point = np.concatenate([position, start.coefficients if guess is None else guess, [penalty]])
         value, gradient = self.joint.log_density_gradient(point)
+        if guess is not None and not value > floor:
+            plain = np.concatenate([position, start.coefficients, [penalty]])
+            if (other := self.joint.log_density_gradient(plain))[0] > value:
+                point, (value, gradient) = plain, other
         factor, fresh, pairs = start.factor, False, list[_Pair]()
         for _ in range(_MOST_STEPS if value > -math.inf else 0):
             if factor is None or len(pairs) == _STEPS_A_HESSIAN:
@@ -131,6 +137,15 @@ class Profile:
         """The smooth at another penalty, with its own Hessian."""
         found = self.solve(start.position, penalty, replace(start, factor=None))
         return self.solve(start.position, penalty, replace(found, factor=None))
+
+    def slopes(self, anchor: Smooth, penalty: float) -> Floats:
+        """How the best coefficients move with each parameter, as (coefficients, parameters)."""
+        size = len(anchor.position)
+        if anchor.factor is None:
+            return np.zeros((len(self.units), size))
+        points = anchor.position + _PROBE * np.eye(size + 1, size)
+        forces = np.array([self.at(point, anchor.coefficients, penalty)[1][size:-1] for point in points])
+        return np.asarray(dpbtrs(anchor.factor, (forces[:-1] - forces[-1]).T / _PROBE, lower=1)[0])
 
     def peak(self, start: Smooth, penalty: float) -> Smooth:
         """Climb the profile, with the noise held."""

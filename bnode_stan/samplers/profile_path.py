@@ -26,6 +26,7 @@ class ProfilePath:
         self._profile, self._peak, self._exact, self._workers = profile, peak, exact, workers
         self._noisy = bool(profile.noise.any())
         self._anchor = lru_cache(maxsize=256)(lambda penalty: profile.anchor(peak, penalty))
+        self._slopes = lru_cache(maxsize=64)(lambda penalty: profile.slopes(self._anchor(penalty), penalty))
         # A state that stays put is offered to the same neighbour again.
         self._remembered = lru_cache(maxsize=2048)(self._density)
 
@@ -34,7 +35,8 @@ class ProfilePath:
         if self._noisy:
             position = np.where(self._profile.noise, anchor.position, position)
         bulk = 6 + 1.5 * len(position)  # nats below a peak, within which nearly all the mass lies
-        return self._profile.solve(position, penalty, anchor, tolerance, anchor.value - bulk)
+        guess = anchor.coefficients + self._slopes(penalty) @ (position - anchor.position)
+        return self._profile.solve(position, penalty, anchor, tolerance, anchor.value - bulk, guess)
 
     def _density(self, penalty: float, packed: bytes, gradients: bool) -> tuple[float, Floats | None]:
         position = np.frombuffer(packed).copy()

@@ -7,31 +7,37 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
-# Below these, in seconds, waking a thread and passing the GIL about cost more than they save.
-_CHEAPEST_CALL = 40e-6
-_CHEAPEST_BATCH = 400e-6
+_STINT = 0.05  # seconds of work, over which a way of working is timed
+_RETRY = 24  # stints, after which the slower way gets one
 
 
 class Workers:
-    """A `map` for many small batches, which stays on one thread while the calls are too cheap to share."""
+    """A `map` for many small batches, on one thread or on all: whichever it finds to be faster.
+
+    The length of a call does not tell. One that keeps going back to Python loses more to the GIL than it gains.
+    """
 
     def __init__(self, cores: int) -> None:
         self._helpers = cores - 1
         self._pool = ThreadPoolExecutor(max(1, self._helpers))
-        self._batches = 0
-        self._seconds_a_call = 0.0
+        self._sharing = False
+        self._seconds_a_call = {False: 0.0, True: 0.0}
+        self._stints, self._calls, self._seconds = 0, 0, 0.0
 
     def map(self, function: Callable[..., Result], *columns: Sequence[Any]) -> list[Result]:
-        count = len(columns[0])
-        self._batches += 1
-        due_for_timing = self._batches in (2, 8, 32) or self._batches % 256 == 0
-        worth_sharing = self._seconds_a_call > max(_CHEAPEST_CALL, _CHEAPEST_BATCH / max(count, 1))
-        if self._helpers and worth_sharing and not due_for_timing:
-            return self.share(function, *columns)
         started = time.perf_counter()
-        results = list(map(function, *columns))
-        self._seconds_a_call = (time.perf_counter() - started) / max(count, 1)
+        results = self.share(function, *columns) if self._sharing else list(map(function, *columns))
+        self._calls += len(results)
+        self._seconds += time.perf_counter() - started
+        if self._helpers and self._calls and self._seconds > _STINT:
+            self._end_stint()
         return results
+
+    def _end_stint(self) -> None:
+        costs = self._seconds_a_call
+        costs[self._sharing] = self._seconds / self._calls
+        self._stints, self._calls, self._seconds = self._stints + 1, 0, 0.0
+        self._sharing = (costs[True] < costs[False]) != (self._stints % _RETRY == 0)
 
     def share(self, function: Callable[..., Result], *columns: Sequence[Any]) -> list[Result]:
         """The same on every core. Each thread takes the next call as it comes free."""

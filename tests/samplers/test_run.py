@@ -96,8 +96,8 @@ def test_a_finished_run_is_extended_or_cut_short_exactly(settings, tmp_path):
 
 @pytest.mark.parametrize("settings", [*SAMPLERS, Optimise()])
 def test_cores_do_not_change_the_draws(settings, monkeypatch):
-    monkeypatch.setattr(workers, "_CHEAPEST_CALL", 0)
-    monkeypatch.setattr(workers, "_CHEAPEST_BATCH", 0)
+    monkeypatch.setattr(workers, "_STINT", 0)
+    monkeypatch.setattr(workers, "_RETRY", 2)
     assert_same(begin(settings, cores=3).draws(15), begin(settings).draws(15))
 
 
