@@ -1,4 +1,4 @@
-"""One default fit, as a process of its own: ours.py FOLDER SEED HORIZON."""
+"""One default fit, as a process of its own: ours.py FOLDER SEED HORIZON [DRAWS]."""
 
 import sys
 from pathlib import Path
@@ -8,11 +8,13 @@ import numpy as np
 import bnode_stan as bnode
 
 folder, seed, horizon = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
+draws = int(sys.argv[4]) if sys.argv[4:] else None
 model = bnode.Model.from_toml(folder / "model.toml")
-fit = bnode.fit(model, bnode.read_table(folder / "data.csv"), horizon=horizon, seed=seed, progress=False)
+frame = bnode.read_table(folder / "data.csv")
+fit = bnode.fit(model, frame, horizon=horizon, seed=seed, draws=draws, progress=False)
 drawn = fit.forecast(horizon).draws
 np.savez(
-    folder / "ours.npz",
+    folder / ("first_check.npz" if draws else "ours.npz"),
     trends=np.stack([drawn[f"{column}_trend"] for column in model.system.observations], axis=-1),
     named=np.moveaxis(
         np.reshape(

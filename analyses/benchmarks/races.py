@@ -23,6 +23,7 @@ PEERS = dict.fromkeys([*FIELDS, "van_der_pol", "exact"], "neural") | {
 }
 PATIENCE = 6  # times our own time, after which a peer on the same density is stopped
 RATE_SECONDS = 40  # for a peer that is judged by its ESS a second
+FIRST_CHECK = 250  # draws a chain, at which a default fit is first judged
 # A chain has a core, so XLA's own threads would only get in its way.
 ONE_THREAD = {"XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"}
 
@@ -73,6 +74,8 @@ def race(name: str, seed: int, peer: str) -> list[dict[str, Any]]:
             from analyses.benchmarks.handover import checked
 
             by_rate = peer == "textbook" or name == "exact"
+            if not by_rate and np.load(folder / "ours.npz")["trends"].shape[1] > FIRST_CHECK:
+                times["first_check"] = timed("ours", folder, seed, chosen.horizon, FIRST_CHECK)
             given = checked(chosen, seed, float(np.load(folder / "ours.npz")["step"]), PEERS[name])
             (folder / "given.pickle").write_bytes(pickle.dumps(given | {"needs_draws": by_rate}))
             allowed = RATE_SECONDS if by_rate else PATIENCE * times["ours"]

@@ -41,13 +41,15 @@ def each(values: Any, marks: Any = ()) -> str:
     return ", ".join(mark + text for mark, text in zip_longest(marks, shown, fillvalue=""))
 
 
-def by_time(name: str, ours: pd.DataFrame, peer: pd.DataFrame) -> dict[str, str]:
+def by_time(name: str, ours: pd.DataFrame, first: pd.DataFrame, peer: pd.DataFrame) -> dict[str, str]:
     stopped = np.where(peer["converged"], "", "> ")
+    passed = first["seconds"][first["converged"].astype(bool)].combine_first(ours["seconds"])
     return {
         "Problem": NAMES.get(name, name.capitalize()),
         "Ours, s": each(ours["seconds"], np.where(ours["converged"], "", "unconverged at ")),
         "Peer, s": each(peer["seconds"], stopped),
         "Ratio": each((peer["seconds"] / ours["seconds"]).round(1), stopped),
+        "Ratio on one test": each((peer["seconds"] / passed).round(1), stopped),
         "Peer's ESS": each(peer["ess"].round()),
         "Gap": each(peer["gap"].round(2)),
     }
@@ -72,7 +74,9 @@ def race_tables(found: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         return rows.reindex(columns=["seconds", "converged", "r_hat", "ess", "gap", "rmse"])
 
     def timed(problems: list[str]) -> pd.DataFrame:
-        return pd.DataFrame([by_time(x, fit(x, "ours"), fit(x, races.PEERS[x])) for x in problems])
+        return pd.DataFrame(
+            [by_time(x, fit(x, "ours"), fit(x, "first_check"), fit(x, races.PEERS[x])) for x in problems]
+        )
 
     fields, exact = races.FIELDS, fit("exact", "ours")
     against = {
@@ -98,7 +102,7 @@ def race_tables(found: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         "The exact network, against its peers": pd.DataFrame(
             [by_rate(x, exact, peer) for x, peer in against.items()]
         ).rename(columns={"Problem": "Peer"}),
-        "Mechanistic models, against CmdStan": timed(["lynx_hare", "sir"]),
+        "Mechanistic models, against CmdStan": timed(["lynx_hare", "sir"]).drop(columns="Ratio on one test"),
     }
 
 

@@ -1,11 +1,9 @@
 """Every command and its Python twin, as cold processes, on small and large inputs."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -37,20 +35,24 @@ stage("save", lambda: fit.save("twin.nc"))
 stage("load", lambda: bnode.load("twin.nc"))
 print(json.dumps(seconds))
 """
+# A child's peak memory starts from its parent's, so a bare Python stands between.
+METER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.run(sys.argv[1:]).returncode
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024, status)
+"""
 
 
 def process(folder: Path, *arguments: Any) -> tuple[float, float, int, str]:
     """Python's seconds, peak megabytes, exit status and output."""
-    with (folder / "out.txt").open("w+") as out, (folder / "errors.txt").open("w+") as errors:
-        began = time.perf_counter()
-        child = subprocess.Popen(
-            [sys.executable, *map(str, arguments)], cwd=folder, stdout=out, stderr=errors
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds, child.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
-    if child.returncode not in (0, 3):
-        raise RuntimeError((folder / "errors.txt").read_text())
-    return seconds, usage.ru_maxrss / 1024, child.returncode, (folder / "out.txt").read_text()
+    command = [sys.executable, "-c", METER, sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    output, _, last = done.stdout.rstrip().rpartition("\n")
+    seconds, megabytes, status = map(float, last.split())
+    if status not in (0, 3):
+        raise RuntimeError(done.stderr)
+    return seconds, megabytes, int(status), output
 
 
 def waves(times: int, series: int, states: int) -> pd.DataFrame:
@@ -85,11 +87,10 @@ def fitted(folder: Path, name: str, model: Path, data: Path, options: dict[str, 
 def fits(quick: bool) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as scratch:
         folder, lynx = Path(scratch), (EXAMPLES / "lynx_hare.toml", EXAMPLES / "lynx_hare.csv")
-        rows = []
-        for sampler in ["map"] if quick else SAMPLERS:
-            short = {"draws": 250} if sampler.startswith("sft") else {}
-            name = f"Lynx-hare, {sampler}" + ", short" * bool(short)
-            rows.append(fitted(folder, name, *lynx, {"sampler": sampler} | short))
+        rows = [
+            fitted(folder, f"Lynx-hare, {sampler}", *lynx, {"sampler": sampler})
+            for sampler in (["map"] if quick else SAMPLERS)
+        ]
         if not quick:
             bnode.fit(
                 bnode.Model.from_toml(lynx[0]), bnode.read_table(lynx[1]), engine="cmdstan", **FIXED
