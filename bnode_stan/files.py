@@ -41,8 +41,7 @@ def csv_text(table: "pd.DataFrame") -> str:
 
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(csv_text(table), encoding="utf-8")
+    write_bytes(csv_text(table).encode(), path)
 
 
 def write_bytes(content: bytes | memoryview, path: Path) -> None:

@@ -30,10 +30,10 @@ def longest_useful(block: BlockDraws, depth: int) -> float:
     In many dimensions all trees would turn at about one time. But those that end just short of it miss the turn,
     and go round and round. The shortest show the time: they turned in their second half.
     """
-    found = block.statistics
-    turned = (found["tree_depth"] < depth) & (found["diverging"] == 0) & (found["acceptance_rate"] > 0.5)
     if block.positions.shape[-1] < _LEAST_SIZE:
         return np.inf
+    found = block.statistics
+    turned = (found["tree_depth"] < depth) & (found["diverging"] == 0) & (found["acceptance_rate"] > 0.5)
     times = np.where(turned, found["n_steps"] * found["step_size"], np.inf)
     return float(max(0.55 * np.quantile(times, 0.2, method="higher"), _SHORTEST))
 
