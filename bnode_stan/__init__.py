@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from bnode_stan.plots.scores import plot_scores as plot_scores
     from bnode_stan.results.scores import Scores as Scores
     from bnode_stan.results.scores import score as score
+    from bnode_stan.results.verdict import Verdict as Verdict
     from bnode_stan.workflow.calibrating import Calibration as Calibration
     from bnode_stan.workflow.calibrating import calibrate as calibrate
     from bnode_stan.workflow.comparing import compare as compare
@@ -58,6 +59,7 @@ _HOMES = {
     "Scenario": "workflow.scenarios",
     "Scores": "results.scores",
     "Submission": "hub.forecasting",
+    "Verdict": "results.verdict",
     "backtest": "fitting.backtesting",
     "calibrate": "workflow.calibrating",
     "compare": "workflow.comparing",

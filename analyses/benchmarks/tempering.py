@@ -63,7 +63,7 @@ def main():
                     draws, spent = run_own(case, method, length, seed)
                 else:
                     draws, spent = run_peer(options.peers, name, case, package, method, length, seed)
-                r_hat, ess = r_hat_and_ess(draws)
+                r_hat, ess, _ = r_hat_and_ess(draws)
                 key = {"case": name, "package": package, "method": method, "seed": seed}
                 rates = {f"ess_per_{clock}": ess.min() / seconds for clock, seconds in spent.items()}
                 record("speed", list(key), key | {"ess": ess.min(), "r_hat": r_hat.max()} | spent | rates)

@@ -15,7 +15,7 @@ INTERRUPTED = 130
 app = cyclopts.App(
     name="bnode",
     help="Bayesian neural ODEs for epidemic forecasting.\n\n"
-    "Exit status: 0 done; 2 bad input; 3 results written but not converged.",
+    "Exit status: 0 done; 2 bad input; 3 results written, but not to be trusted.",
     default_parameter=cyclopts.Parameter(negative=(), allow_leading_hyphen=False),
     result_action="return_value",
     suppress_keyboard_interrupt=False,

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from bnode_stan.cli.fitting_options import FITTING, Fitting
 from bnode_stan.cli.options import MODELLING, READING, SPREADING, Modelling, Reading, Spreading
-from bnode_stan.cli.outputs import CHECKPOINTS, NOT_CONVERGED, SCORE_FILES, check_folder, write_scores
-from bnode_stan.files import csv_text, write_csv
+from bnode_stan.cli.outputs import BACKTEST_FILES, CHECKPOINTS, NOT_CONVERGED, check_folder, write_scores
+from bnode_stan.files import csv_text
 
 
 def backtest(
@@ -39,7 +39,7 @@ def backtest(
     """
     from bnode_stan.fitting import backtesting
 
-    check_folder(out, ["forecasts.csv", "baseline.csv", *SCORE_FILES], [data, modelling.model])
+    check_folder(out, BACKTEST_FILES, [data, modelling.model])
     model, frame = modelling.with_data(data, reading)
     result = backtesting.backtest(
         model,
@@ -51,9 +51,7 @@ def backtest(
         checkpoints=out / CHECKPOINTS,
         **fitting.given(),
     )
-    write_csv(result.forecasts, out / "forecasts.csv")
-    write_csv(result.baseline, out / "baseline.csv")
-    write_scores(result.scores, out)
+    write_scores(result.scores, out, result)
     for note in result.scores.notes:
         print(note, file=sys.stderr)
     print(csv_text(result.scores.summary().round(5)), end="")

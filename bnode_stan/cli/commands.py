@@ -11,15 +11,18 @@ from bnode_stan.cli.fitting_options import FITTING, Fitting
 from bnode_stan.cli.options import MODELLING, READING, SPREADING, Modelling, Reading, Spreading
 from bnode_stan.cli.outputs import (
     CHECKPOINTS,
+    EXPORT_FILES,
     FIT_FILES,
     FORECAST_FILES,
+    SAVED_FIT,
     check_folder,
-    verdict,
+    holds_fit,
+    told,
+    write_export,
     write_fit,
-    write_report,
 )
 from bnode_stan.errors import InputError
-from bnode_stan.files import csv_text, write_csv
+from bnode_stan.files import csv_text
 
 if TYPE_CHECKING:
     from bnode_stan.fitting.apart import Fits
@@ -37,7 +40,6 @@ def _fitted(
     from bnode_stan.fitting.apart import fit_apart
     from bnode_stan.fitting.run import fit
 
-    check_folder(out, [*FIT_FILES, *FORECAST_FILES], [data, modelling.model])
     model, frame = modelling.with_data(data, reading)
     options = options | {"checkpoints": out / CHECKPOINTS}
     if spreading.is_apart(modelling, frame):
@@ -75,9 +77,10 @@ def forecast(
     from bnode_stan.fitting.result import check_horizon, load
 
     check_horizon(horizon)
-    check_folder(out, FORECAST_FILES, [data, covariates])
+    check_folder(out, FORECAST_FILES, [data, modelling.model, covariates])
     future = Reading().table(covariates) if covariates else None
-    if data.suffix.lower() != ".nc":
+    saved = data.suffix.lower() == ".nc"
+    if not saved:
         fitted = _fitted(data, out, reading, modelling, spreading, fitting.given() | {"horizon": horizon})
     elif (reading, modelling, replace(fitting, seed=None, cores=None)) != (READING, MODELLING, FITTING):
         raise InputError(f"{data.name} is already fitted, so options for reading and fitting cannot apply.")
@@ -88,11 +91,13 @@ def forecast(
         print(f"Read {data.name}: a fit to {describe(fitted.frame)}.", file=sys.stderr)
     try:
         result = fitted.forecast(horizon, future, seed=fitting.seed)
-    finally:
-        write_fit(fitted, out, source=data)  # the fit outlives a forecast that is refused
-    write_csv(result.quantiles(), out / "forecast.csv")
-    write_report(fitted, out, result)
-    return verdict(result.diagnostics, out)
+    except InputError:
+        # A new fit outlives a forecast that is refused, but does not replace an earlier run.
+        if not (saved or (out / SAVED_FIT).exists()):
+            write_fit(fitted, out, FORECAST_FILES)
+        raise
+    write_fit(fitted, out, FORECAST_FILES, result, adding=holds_fit(out, data))
+    return told(result.verdict, out)
 
 
 def fit(
@@ -114,10 +119,10 @@ def fit(
     out
         The folder for report.html, fit.nc and summary.csv.
     """
+    check_folder(out, FIT_FILES, [data, modelling.model])
     fitted = _fitted(data, out, reading, modelling, spreading, fitting.given())
-    write_fit(fitted, out, source=data)
-    write_report(fitted, out)
-    return verdict(fitted.diagnostics, out)
+    write_fit(fitted, out, FIT_FILES)
+    return told(fitted.verdict, out)
 
 
 def read(data: Path, /, *, reading: Reading = READING) -> None:
@@ -191,11 +196,11 @@ def export(
     seed
         Decides the starting values.
     """
-    from bnode_stan.fitting import exporting
+    from bnode_stan.fitting.exporting import exported
 
-    check_folder(out, exporting.FILES, [data, modelling.model])
-    exporting.export(*modelling.with_data(data, reading), out, horizon=horizon, seed=seed)
-    print(f"Wrote {', '.join(exporting.FILES)} to {out}.", file=sys.stderr)
+    check_folder(out, EXPORT_FILES, [data, modelling.model])
+    write_export(exported(*modelling.with_data(data, reading), horizon, seed), out)
+    print(f"Wrote {', '.join(EXPORT_FILES)} to {out}.", file=sys.stderr)
 
 
 def install_cmdstan() -> None:

@@ -1,6 +1,6 @@
 """Many series, each with a fit of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,14 +20,32 @@ from bnode_stan.fitting.model import Model
 from bnode_stan.fitting.result import Fit, Forecast, restored
 from bnode_stan.fitting.run import fit
 from bnode_stan.results import pages
-from bnode_stan.results.diagnostics import Diagnostics
+from bnode_stan.results.diagnostics import Diagnostics, worst_of
 from bnode_stan.results.levels import LEVELS
+from bnode_stan.results.likelihoods import with_blanks, without_blanks
 from bnode_stan.results.storage import save_tree
+from bnode_stan.results.verdict import Verdict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_JOINED = ("posterior", "posterior_predictive", "log_likelihood", "observed_data", "sample_stats", "last")
+_FROM_THE_POSTERIOR = (
+    "posterior",
+    "posterior_predictive",
+    "log_likelihood",
+    "log_prior",
+    "sample_stats",
+    "last",
+)
+_OVER_THE_DATA = (
+    "posterior",
+    "posterior_predictive",
+    "log_likelihood",
+    "observed_data",
+    "prior",
+    "prior_predictive",
+)
+_JOINED = (*dict.fromkeys(_OVER_THE_DATA + _FROM_THE_POSTERIOR), "predictions")
 
 
 def split_series(frame: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -76,29 +94,22 @@ def _thinned(one: Fit, draws: int) -> Fit:
     """All series need the same number of draws to share their arrays."""
     kept = np.linspace(0, one.diagnostics.draws - 1, draws).round().astype(int)
     groups = {}
-    for name in (*_JOINED, "constant_data"):
-        group = one.tree[name].to_dataset()
-        groups[name] = (
-            group.isel(draw=kept).assign_coords(draw=np.arange(draws)) if "draw" in group.dims else group
-        )
+    for name in (name for name in (*_JOINED, "constant_data") if name in one.tree.children):
+        groups[name] = one.tree[name].to_dataset()
+        if name in _FROM_THE_POSTERIOR:
+            groups[name] = groups[name].isel(draw=kept).assign_coords(draw=np.arange(draws))
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = one.tree.attrs
     return replace(one, tree=tree)
 
 
-def _worst(verdicts: dict[str, Diagnostics]) -> Diagnostics:
-    name, worst = max(verdicts.items(), key=lambda item: np.nan_to_num(item[1].r_hat))
-    slow, slowest = min(verdicts.items(), key=lambda item: np.nan_to_num(item[1].ess))
-    return replace(
-        worst,
-        r_hat_of=worst.r_hat_of and f"{worst.r_hat_of} in {name}",
-        ess=slowest.ess,
-        ess_of=slowest.ess_of and f"{slowest.ess_of} in {slow}",
-        evaluations=sum(verdict.evaluations for verdict in verdicts.values()),
-        failures=sum(verdict.failures for verdict in verdicts.values()),
-        problems=tuple(f"{name}: {text}" for name, verdict in verdicts.items() for text in verdict.problems),
-        notes=tuple(dict.fromkeys(text for verdict in verdicts.values() for text in verdict.notes)),
-    )
+def _padded(tree: xr.DataTree, group: str) -> xr.Dataset:
+    """The group with its blanks in place, so that series line up."""
+    return with_blanks(tree) if group == "log_likelihood" else tree[group].to_dataset()
+
+
+def _unpadded(groups: dict[str, xr.Dataset]) -> xr.DataTree:
+    return xr.DataTree.from_dict(groups | {"log_likelihood": without_blanks(groups["log_likelihood"])})
 
 
 def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -108,15 +119,23 @@ def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables.values()).sort_values(TIME, kind="stable", ignore_index=True)
 
 
-@dataclass(frozen=True)
-class Forecasts:
-    """A `Forecast` for each series."""
+class _Judged:
+    series: Mapping[str, Fit | Forecast]
 
-    series: dict[str, Forecast]
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.of_series({name: one.verdict for name, one in self.series.items()})
 
     @property
     def diagnostics(self) -> Diagnostics:
-        return _worst({name: one.diagnostics for name, one in self.series.items()})
+        return worst_of({name: one.diagnostics for name, one in self.series.items()})
+
+
+@dataclass(frozen=True)
+class Forecasts(_Judged):
+    """A `Forecast` for each series."""
+
+    series: dict[str, Forecast]
 
     def quantiles(self, levels: Sequence[float] = LEVELS) -> pd.DataFrame:
         return _stacked({name: one.quantiles(levels) for name, one in self.series.items()})
@@ -128,17 +147,13 @@ class Forecasts:
 
 
 @dataclass(frozen=True, eq=False)
-class Fits:
+class Fits(_Judged):
     """A `Fit` for each series. It is used, saved and loaded like one."""
 
     series: dict[str, Fit]
 
     def _repr_html_(self) -> str:
-        return pages.convergence(self.diagnostics) + pages.table(self.summary().reset_index())
-
-    @property
-    def diagnostics(self) -> Diagnostics:
-        return _worst({name: one.diagnostics for name, one in self.series.items()})
+        return pages.judgement(self.verdict) + pages.table(self.summary().reset_index())
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -149,11 +164,14 @@ class Fits:
         """Every variable has a last dimension for the series, and is NaN where a series has no such value."""
         fits, names = list(self.series.values()), xr.DataArray(list(self.series), dims=SERIES)
         groups = {"constant_data": trees.frame_dataset(self.frame)}
-        for name in (*_JOINED, *["predictions"] * all("predictions" in one.tree.children for one in fits)):
-            parts = [one.tree[name].to_dataset() for one in fits]
+        for name in (name for name in _JOINED if all(name in one.tree.children for one in fits)):
+            parts = [_padded(one.tree, name) for one in fits]
             groups[name] = xr.concat(parts, names, data_vars="all", join="outer").transpose(..., SERIES)
-        tree = xr.DataTree.from_dict(groups)
-        tree.attrs = fits[0].tree.attrs | {"converged": int(self.diagnostics.converged)}
+        tree = _unpadded(groups)
+        tree.attrs = fits[0].tree.attrs | {
+            "converged": int(self.diagnostics.converged),
+            "verdict": self.verdict.state,
+        }
         return tree
 
     def summary(self) -> pd.DataFrame:
@@ -178,20 +196,23 @@ class Fits:
 
 def restored_apart(tree: xr.DataTree, records: dict[str, Any]) -> Fits:
     frames = split_series(trees.dataset_frame(tree["constant_data"].to_dataset()))
-    fits = {}
+    fits, joined = {}, {group: _padded(tree, group) for group in tree.children if group != "constant_data"}
     for name, record in records.items():
         groups = {"constant_data": trees.frame_dataset(frames[name])}
-        for group in set(tree.children) - set(groups):
-            own = tree[group].to_dataset().sel({SERIES: name}, drop=True)
+        for group, whole in joined.items():
+            own = whole.sel({SERIES: name}, drop=True)
             groups[group] = own.drop_vars([key for key in own.data_vars if own[key].isnull().all()])
         for group, clock in [
-            *((group, "posterior") for group in _JOINED[:4]),
+            *((group, "posterior") for group in _OVER_THE_DATA),
             ("predictions", "predictions"),
         ]:
             if group in groups:
                 timed = [key for key in groups[clock].data_vars if TIME in groups[clock][key].dims]
                 groups[group] = groups[group].sel({TIME: groups[clock][timed].dropna(TIME, how="all")[TIME]})
-        own_tree = xr.DataTree.from_dict(groups)
-        own_tree.attrs = tree.attrs
-        fits[name] = restored(own_tree, record)
+        own_tree = _unpadded(groups)
+        fits[name] = one = restored(own_tree, record)
+        own_tree.attrs = tree.attrs | {
+            "converged": int(one.diagnostics.converged),
+            "verdict": one.verdict.state,
+        }
     return Fits(fits)

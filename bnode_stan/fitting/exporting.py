@@ -18,8 +18,6 @@ from bnode_stan.program.parts import Parts
 from bnode_stan.samplers.settings import check_whole
 from bnode_stan.samplers.workers import Workers
 
-FILES = ("model.stan", "data.json", "inits.json")
-
 
 def stan_code(model: Model, frame: pd.DataFrame | None) -> str:
     columns_of(model)
@@ -44,12 +42,17 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
 
 def export(model: Model, frame: pd.DataFrame, folder: str | Path, *, horizon: int = 0, seed: int = 1) -> None:
     """Write model.stan, data.json and inits.json, with the solver and the start that a fit would take."""
+    for name, text in exported(model, frame, horizon, seed).items():
+        write_bytes(text.encode(), Path(folder) / name)
+
+
+def exported(model: Model, frame: pd.DataFrame, horizon: int, seed: int) -> dict[str, str]:
+    """The text of each file, under its name."""
     check_whole("horizon", horizon, 0)
     check_whole("seed", seed, 0)
     frame = tidy(model, frame)
     problem, starts = prepare(settled(model, frame), frame, 4, np.random.default_rng([seed, 0]), Workers(1))
     program = problem.fit_program(generate=True, horizon=horizon)
     inits = InProcess(problem.fit_program()).constrain(starts[0]) | {"beta": np.empty(0)}
-    texts = program.code, json.dumps(_plain(dict(program.data))), json.dumps(_plain(inits))
-    for name, text in zip(FILES, texts, strict=True):
-        write_bytes(text.encode(), Path(folder) / name)
+    data = json.dumps(_plain(dict(program.data)))
+    return {"model.stan": program.code, "data.json": data, "inits.json": json.dumps(_plain(inits))}

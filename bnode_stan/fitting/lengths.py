@@ -40,7 +40,7 @@ _EFFORTS: dict[type, _Effort] = {
 }
 
 
-def verdict_on(drawn: Draws, watched: dict[str, Floats] | None, notes: tuple[str, ...] = ()) -> Diagnostics:
+def diagnosed(drawn: Draws, watched: dict[str, Floats] | None, notes: tuple[str, ...] = ()) -> Diagnostics:
     """From the (chains, draws) quantities that are watched, or from none for an optimum."""
     if drawn.approximate:
         notes += ("These draws are approximate: their bias does not shrink with more of them.",)
@@ -51,7 +51,8 @@ def verdict_on(drawn: Draws, watched: dict[str, Floats] | None, notes: tuple[str
     counts = drawn.evaluations, drawn.failures
     if watched is None:
         return Diagnostics(math.nan, "", math.nan, "", 1, 1, *counts, drawn.problems, notes)
-    return judge(watched, evaluations=counts[0], failures=counts[1], problems=drawn.problems, notes=notes)
+    found = judge(watched, evaluations=counts[0], failures=counts[1], problems=drawn.problems, notes=notes)
+    return replace(found, divergences=drawn.divergences, moved_chains=drawn.moved_chains)
 
 
 def sample_enough(
@@ -63,23 +64,24 @@ def sample_enough(
     count = plan.draws or max(math.ceil(effort.first_draws / plan.chains), 50)
     while True:
         drawn = run.draws(count)
-        output, verdict = examine(drawn)
-        if isinstance(run, Optima) or (verdict.converged and verdict.ess >= effort.ess):
-            return drawn, output, verdict
+        output, diagnostics = examine(drawn)
+        if isinstance(run, Optima) or (diagnostics.converged and diagnostics.ess >= effort.ess):
+            return drawn, output, diagnostics
         # Aim a little past the length that the ESS asks for, but at most double, and keep within the budget.
-        wanted = float(np.clip(1.2 * effort.ess / max(np.nan_to_num(verdict.ess), 1), 1.4, 2))
+        reached = np.nan_to_num(min(diagnostics.ess / effort.ess, diagnostics.tail_ess / LEAST_ESS))
+        wanted = float(np.clip(1.2 / max(reached, 0.1), 1.4, 2))
         affordable = (plan.budget or effort.budget) / drawn.evaluations
         growth = min(wanted, affordable, room / (count * plan.chains))
         if plan.draws or growth < _LEAST_GROWTH:
             break
         count = 50 * math.ceil(count * growth / 50)
-    if verdict.converged:
+    if diagnostics.converged:
         rough = f"At an ESS below {effort.ess:,}, the weights of separate modes may be off by over 0.05."
-        verdict = replace(verdict, notes=(*verdict.notes, rough))
+        diagnostics = replace(diagnostics, notes=(*diagnostics.notes, rough))
     elif not plan.draws and affordable >= _LEAST_GROWTH:
         full = f"Sampling stopped at {count * plan.chains:,} draws, the most that are kept. Raise --thin."
-        verdict = replace(verdict, problems=(*verdict.problems, full))
+        diagnostics = replace(diagnostics, problems=(*diagnostics.problems, full))
     elif not plan.draws:
         spent = f"Sampling stopped at its budget, after {drawn.evaluations:,} evaluations of the density."
-        verdict = replace(verdict, problems=(*verdict.problems, spent))
-    return drawn, output, verdict
+        diagnostics = replace(diagnostics, problems=(*diagnostics.problems, spent))
+    return drawn, output, diagnostics

@@ -34,7 +34,7 @@ def prepare(
         found = find_starts(problem, sketch, relaxed, chains, rng, workers)
         error = np.inf
         if found:
-            problem, probes = found
+            problem, probes = _following(*found), found[1]
             error = step_error(problem, probes[:1]) if may_refine(model, problem) else 0
         if error < _GROSS_ERROR:
             if undecided:  # the priors' guesses may be stiffer than the posterior, or less so
@@ -51,6 +51,23 @@ def prepare(
 
 def may_refine(model: Model, problem: Problem) -> bool:
     return problem.stepping.method == "rk4" and not model.step
+
+
+def improved(model: Model, problem: Problem, positions: Floats, error: float, allowed: float) -> Problem:
+    """The problem itself if its solver serves these (chains, draws) positions, or else one with a better solver."""
+    if (followed := _following(problem, positions)) is not problem:
+        return followed
+    return (
+        refined(problem, error, positions[:, -1])
+        if error > allowed and may_refine(model, problem)
+        else problem
+    )
+
+
+def _following(problem: Problem, positions: Floats) -> Problem:
+    if not problem.forcing.moving:
+        return problem
+    return problem.following(InProcess(problem.fit_program()).constrain(positions))
 
 
 def _relaxed(model: Model, problem: Problem) -> tuple[Problem, Sketch] | None:

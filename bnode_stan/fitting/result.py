@@ -16,6 +16,7 @@ from bnode_stan.data.table import describe, read_table
 from bnode_stan.errors import InputError
 from bnode_stan.fitting import trees
 from bnode_stan.fitting.forward import run_forward
+from bnode_stan.fitting.judging import judged
 from bnode_stan.fitting.model import Model
 from bnode_stan.model.expressions import Name
 from bnode_stan.program import dataset
@@ -24,8 +25,10 @@ from bnode_stan.program.scales import Scales
 from bnode_stan.results import pages, summary
 from bnode_stan.results.diagnostics import Diagnostics, judge
 from bnode_stan.results.levels import LEVELS
+from bnode_stan.results.likelihoods import with_blanks, without_blanks
 from bnode_stan.results.names import tree_name
-from bnode_stan.results.storage import load_tree, save_tree
+from bnode_stan.results.storage import load_tree, restoring, save_tree
+from bnode_stan.results.verdict import Verdict
 from bnode_stan.samplers.settings import check, check_whole
 
 if TYPE_CHECKING:
@@ -41,15 +44,19 @@ _DRAWS_FROM_A_POINT = 2000
 
 @dataclass(frozen=True, repr=False)
 class Forecast:
-    """`draws` is the fit's `predictions` group. `diagnostics` judges the fit together with these trends."""
+    """`draws` is the fit's `predictions` group. `verdict` judges the fit together with these trends."""
 
     draws: xr.Dataset
     columns: tuple[str, ...]
-    diagnostics: Diagnostics
+    verdict: Verdict
     fitted: xr.DataTree
 
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return _sampled(self.verdict)
+
     def __repr__(self) -> str:
-        return f"<Forecast of {', '.join(self.columns)}, {self.draws.sizes['time']} steps> {self.diagnostics}"
+        return f"<Forecast of {', '.join(self.columns)}, {self.draws.sizes['time']} steps> {self.verdict}"
 
     def quantiles(self, levels: Sequence[float] = LEVELS) -> pd.DataFrame:
         """time, [series,] variable, quantile, value; by default at the hubs' 23 levels."""
@@ -64,7 +71,12 @@ class Forecast:
     def panels(self, title: str = "") -> "list[Panel]":
         from bnode_stan.plots.forecast import forecast_panels
 
-        return forecast_panels(self.fitted, self.draws, self.columns, self.diagnostics.converged, title)
+        return forecast_panels(self.fitted, self.draws, self.columns, self.verdict, title)
+
+
+def _sampled(verdict: Verdict) -> Diagnostics:
+    assert verdict.diagnostics is not None
+    return verdict.diagnostics
 
 
 def check_horizon(horizon: int) -> None:
@@ -104,6 +116,21 @@ def watched_trends(predictions: xr.Dataset, columns: Sequence[str]) -> dict[str,
     return summary.scalars(predictions, [f"{column}_trend" for column in columns], WATCHED_TIMES)
 
 
+def _with_forecast(fitted: Diagnostics, draws: xr.Dataset, columns: Sequence[str]) -> Diagnostics:
+    """The fit's diagnostics, unless the forecast's trends have not converged or its draws blow up."""
+    found = fitted
+    if fitted.converged and fitted.draws > 1:
+        trends = judge(watched_trends(draws, columns))
+        if trends.r_hat_of and not trends.converged:
+            kept = ("evaluations", "failures", "notes", "divergences", "moved_chains")
+            found = replace(trends, **{name: getattr(fitted, name) for name in kept})
+    lost = max(float((~np.isfinite(draws[tree_name(c)].to_numpy()[:, :, -1])).mean()) for c in columns)
+    note = f"{lost:.1%} of the forecast's draws blow up, and widen its bands. Shorten the horizon."
+    if lost >= LEVELS[0]:
+        return replace(found, problems=(*found.problems, note))
+    return replace(found, notes=(*found.notes, note)) if lost else found
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """The draws, and all that is needed to forecast from them. `tree` follows ArviZ's conventions."""
@@ -114,18 +141,23 @@ class Fit:
     stepping: Stepping
     sampler: str
     seed: int
-    diagnostics: Diagnostics
+    verdict: Verdict
     tree: xr.DataTree
     _judged: xr.Dataset | None = (
         None  # the forecast that convergence was judged on, which need not be drawn again
     )
 
     def __repr__(self) -> str:
-        return f"<Fit by {self.sampler}> {self.diagnostics}"
+        return f"<Fit by {self.sampler}> {self.verdict}"
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """The part of the verdict that says whether the chains converged."""
+        return _sampled(self.verdict)
 
     def _repr_html_(self) -> str:
         title = pages.element("p", f"Fit by {self.sampler} to {describe(self.frame)}.")
-        return title + pages.convergence(self.diagnostics) + pages.table(self.summary().reset_index())
+        return title + pages.judgement(self.verdict) + pages.table(self.summary().reset_index())
 
     @cached_property
     def problem(self) -> Problem:
@@ -154,16 +186,7 @@ class Fit:
             draws = self._judged.copy(deep=True)
         else:
             draws = predict(problem, posterior, self.tree["last"].to_dataset(), horizon, seed)
-        verdict = self.diagnostics
-        if verdict.converged and verdict.draws > 1:
-            trends = judge(watched_trends(draws, columns))
-            if trends.r_hat_of and not trends.converged:
-                verdict = replace(trends, notes=verdict.notes)
-        lost = max(float((~np.isfinite(draws[tree_name(c)].to_numpy()[:, :, -1])).mean()) for c in columns)
-        if lost:
-            note = f"{lost:.1%} of the forecast's draws blow up, and widen its bands. Shorten the horizon."
-            key = "problems" if lost >= LEVELS[0] else "notes"
-            verdict = replace(verdict, **{key: (*getattr(verdict, key), note)})  # type: ignore[arg-type]
+        verdict = replace(self.verdict, diagnostics=_with_forecast(self.diagnostics, draws, columns))
         self.tree["predictions"] = xr.DataTree(draws)
         return Forecast(draws, columns, verdict, self.tree)
 
@@ -195,7 +218,7 @@ class Fit:
             "stepping": asdict(self.stepping),
             "sampler": self.sampler,
             "seed": int(self.seed),
-            "diagnostics": asdict(self.diagnostics),
+            "verdict": self.verdict.record(),
         }
 
     def save(self, path: str | Path) -> None:
@@ -204,22 +227,24 @@ class Fit:
 
 
 def restored(tree: xr.DataTree, record: dict[str, Any]) -> Fit:
-    verdict: dict[str, Any] = {
-        k: tuple(x) if isinstance(x, list) else x for k, x in record["diagnostics"].items()
-    }
-    _ = tree["posterior"], tree["last"]
     frame = trees.dataset_frame(tree["constant_data"].to_dataset())
     model, stepping = Model(**record["model"]), Stepping(**record["stepping"])
-    return Fit(
-        model,
-        frame,
-        record["scales"],
-        stepping,
-        record["sampler"],
-        record["seed"],
-        Diagnostics(**verdict),
-        tree,
+    trees.check_complete(model.system, tree)
+    verdict = (
+        Verdict.from_record(record["verdict"]) if "verdict" in record else _migrated(model, tree, record)
     )
+    return Fit(model, frame, record["scales"], stepping, record["sampler"], record["seed"], verdict, tree)
+
+
+def _migrated(model: Model, tree: xr.DataTree, record: dict[str, Any]) -> Verdict:
+    """Bring a tree of format 1 up to date, and give the verdict that it lacks, with convergence as it was judged."""
+    diagnostics = Diagnostics.from_record(record["diagnostics"])
+    if record["sampler"] == "nuts":
+        diagnostics = replace(diagnostics, divergences=diagnostics.failures)
+    tree["log_likelihood"] = xr.DataTree(without_blanks(with_blanks(tree)))
+    verdict = judged(model.system, model.system.constants | record["scales"], tree, diagnostics)
+    tree.attrs = tree.attrs | {"verdict": verdict.state}
+    return verdict
 
 
 def load(path: str | Path) -> Any:
@@ -227,7 +252,5 @@ def load(path: str | Path) -> Any:
     from bnode_stan.fitting.apart import restored_apart
 
     tree, record = load_tree(Path(path), "fit")
-    try:
+    with restoring(Path(path)):
         return restored_apart(tree, record["apart"]) if "apart" in record else restored(tree, record)
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged: part of the fit is missing. Fit again.") from error

@@ -15,19 +15,22 @@ from bnode_stan.data.wording import counted
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.fitting import trees
 from bnode_stan.fitting.binding import settled, tidy
+from bnode_stan.fitting.judging import judged
 from bnode_stan.fitting.ladder_groups import ladder_groups
-from bnode_stan.fitting.lengths import sample_enough, verdict_on
+from bnode_stan.fitting.lengths import diagnosed, sample_enough
 from bnode_stan.fitting.model import Model
-from bnode_stan.fitting.preparing import may_refine
+from bnode_stan.fitting.preparing import improved
+from bnode_stan.fitting.prior_groups import prior_groups
 from bnode_stan.fitting.progress import progress_bar
 from bnode_stan.fitting.restarting import Start, starting_points
 from bnode_stan.fitting.result import WATCHED_TIMES, Fit, check_horizon, predict, watched_trends
 from bnode_stan.fitting.sampling import Plan, Runs, sampler_settings, usable_cores
 from bnode_stan.fitting.smooth_runs import SmoothLadder
 from bnode_stan.fitting.smoothing import check_smoothable
-from bnode_stan.fitting.stepping import MOST_ERROR, refined, step_error
+from bnode_stan.fitting.stepping import MOST_ERROR, step_error
 from bnode_stan.program.dataset import values_in_a_draw
 from bnode_stan.program.problem import Problem
+from bnode_stan.results.checks import LEAST_DRAWS
 from bnode_stan.results.diagnostics import Diagnostics
 from bnode_stan.results.summary import scalars
 from bnode_stan.samplers.draws import Draws
@@ -58,7 +61,7 @@ def fit(
     progress: bool = True,
     **settings: Any,
 ) -> Fit:
-    """Fit a model to a frame. `Fit.diagnostics` says whether it converged.
+    """Fit a model to a frame. `Fit.verdict` says whether the result can be trusted.
 
     Parameters
     ----------
@@ -110,36 +113,47 @@ def fit(
             drawn = run.draws(min(draws or _TRIAL_DRAWS, _TRIAL_DRAWS))
             error = _step_error(problem, drawn, runs.smooth)
             # The first check is stricter, so that the last one seldom undoes a finished run.
-            if error <= 0.8 * MOST_ERROR or not may_refine(model, problem):
+            better = improved(model, problem, drawn.positions, error, 0.8 * MOST_ERROR)
+            if better is problem:
                 examiner = _Examiner(problem, plan, runs, horizon)
-                drawn, (output, future), verdict = sample_enough(run, plan, examiner, values)
+                drawn, (output, future), diagnostics = sample_enough(run, plan, examiner, values)
                 error = _step_error(problem, drawn, runs.smooth)
-                if error <= MOST_ERROR or not may_refine(model, problem):
+                better = improved(model, problem, drawn.positions, error, MOST_ERROR)
+                if better is problem:
                     break
-            starts = drawn.positions[:, -1]
-            problem = refined(problem, error, starts)
+            problem, starts = better, drawn.positions[:, -1]
     if error > MOST_ERROR:
         coarse = f"A step of {model.step:g} is too coarse for these data. Shorten it, or leave it out."
-        verdict = replace(verdict, problems=(*verdict.problems, coarse))
+        diagnostics = replace(diagnostics, problems=(*diagnostics.problems, coarse))
     if quietened:
         exact = (
             "Process noise has no maximum likelihood, so mle fitted the exact equations. map keeps the noise."
         )
-        verdict = replace(verdict, notes=(*verdict.notes, exact))
+        diagnostics = replace(diagnostics, notes=(*diagnostics.notes, exact))
     if left_out := frame.attrs.get("left_out"):
         recent = f"The model's window left out the first {counted(left_out, 'row')}. --window 0 fits all."
-        verdict = replace(verdict, notes=(*verdict.notes, recent))
+        diagnostics = replace(diagnostics, notes=(*diagnostics.notes, recent))
     groups = trees.fitted_groups(problem, output, drawn.statistics)
     groups |= _tempering_groups(problem, drawn, runs.smooth)
+    groups |= prior_groups(problem, np.random.default_rng([seed, 5]))
     tree = xr.DataTree.from_dict(groups | {"constant_data": trees.frame_dataset(frame)})
+    replicates = _replicates_of_a_point(problem, drawn, seed) if isinstance(chosen, Optimise) else None
+    verdict = judged(problem.system, problem.known, tree, diagnostics, replicates)
     tree.attrs = {
         "sampler": sampler,
         "engine": engine,
         "seed": str(seed),
-        "converged": int(verdict.converged),
+        "converged": int(diagnostics.converged),
+        "verdict": verdict.state,
     }
     tree.attrs |= {f"{name}_version": version(name) for name in ("bnode_stan", "stanli", "cmdstanpy")}
     return Fit(model, frame, problem.scales, problem.stepping, sampler, seed, verdict, tree, future)
+
+
+def _replicates_of_a_point(problem: Problem, drawn: Draws, seed: int) -> xr.Dataset:
+    repeated = np.repeat(drawn.positions, 2 * LEAST_DRAWS, axis=1)
+    stream = int(np.random.default_rng([seed, 6]).integers(2**31))
+    return trees.replicates(problem, InProcess(problem.fit_program(generate=True)).generate(repeated, stream))
 
 
 def _step_error(problem: Problem, drawn: Draws, smooth: SmoothLadder | None) -> float:
@@ -179,10 +193,10 @@ class _Examiner:
             note = (
                 "This is one best point, so its forecast's bands leave out what is unknown about the model."
             )
-            return (output, None), verdict_on(drawn, None, (note,))
+            return (output, None), diagnosed(drawn, None, (note,))
         posterior = trees.posterior(problem, output)
         watched = scalars(posterior, [*system.parameters, *system.reported], WATCHED_TIMES)
         future = predict(problem, posterior, output, self.horizon, self.plan.seed)
         if future.sizes["draw"] == posterior.sizes["draw"]:
             watched |= watched_trends(future, list(system.observations))
-        return (output, future), verdict_on(drawn, watched, self.runs.notes)
+        return (output, future), diagnosed(drawn, watched, self.runs.notes)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bnode_stan.arrays import Floats
+from bnode_stan.arrays import Floats, Mask
 from bnode_stan.engines.compiled import Compiled, require_cmdstan
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.engines.preconditioned import Preconditioned
@@ -25,7 +25,6 @@ from bnode_stan.samplers.checkpoints import checkpoint_file, prune
 from bnode_stan.samplers.metric import at_starts, first_metric
 from bnode_stan.samplers.nuts import Nuts, NutsChains, Shown
 from bnode_stan.samplers.optimise import Optima
-from bnode_stan.samplers.paths import Mask
 from bnode_stan.samplers.run import Progress, Run, Sampler
 from bnode_stan.samplers.settings import (
     SAMPLER_NAMES,

@@ -16,7 +16,7 @@ from bnode_stan.engines.in_process import InProcess
 from bnode_stan.engines.seam import StanProgram
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.ladder_groups import arrays_dataset, ladder_groups
-from bnode_stan.fitting.lengths import sample_enough, verdict_on
+from bnode_stan.fitting.lengths import diagnosed, sample_enough
 from bnode_stan.fitting.progress import progress_bar
 from bnode_stan.fitting.sampling import Plan, Runs, sampler_settings, usable_cores
 from bnode_stan.results import summary
@@ -78,14 +78,14 @@ def sample_stan(
     def examine(drawn: Draws) -> tuple[_Variables, Diagnostics]:
         parameters = constrain(drawn.positions)
         watched = summary.scalars(_draws_dataset(parameters), parameters)
-        return parameters, verdict_on(drawn, None if isinstance(run, Optima) else watched)
+        return parameters, diagnosed(drawn, None if isinstance(run, Optima) else watched)
 
     with threadpool_limits(1), progress_bar(progress) as report:
         starts = random_starts(target, 4 * chains, np.random.default_rng([seed, 0]))
         if not isinstance(chosen, Optimise):
             starts = best_starts(target, starts, chains, Workers(cores))
         run = Runs(plan, report).on_target(target, starts)
-        drawn, parameters, verdict = sample_enough(run, plan, examine)
+        drawn, parameters, diagnostics = sample_enough(run, plan, examine)
     # A failure in generated quantities must not take the parameters with it.
     groups = {
         "posterior": _draws_dataset(generate(drawn.positions) | parameters),
@@ -95,7 +95,7 @@ def sample_stan(
         groups |= ladder_groups(
             ladder, {} if ladder.rung_positions is None else constrain(ladder.rung_positions)
         )
-    return StanFit(xr.DataTree.from_dict(groups), verdict)
+    return StanFit(xr.DataTree.from_dict(groups), diagnostics)
 
 
 def _draws_dataset(arrays: _Variables) -> xr.Dataset:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.in_process import InProcess
-from bnode_stan.program.grid import MAX_STEPS
+from bnode_stan.program.forcing import MAX_STEPS
 from bnode_stan.program.problem import Problem
 
 # No posterior mean moves by more than this many of its sds, since that is bounded by the error's sd.

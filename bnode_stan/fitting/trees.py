@@ -9,7 +9,9 @@ import xarray as xr
 
 from bnode_stan.arrays import Floats
 from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.model.system import System
 from bnode_stan.program.problem import Problem
+from bnode_stan.results.likelihoods import without_blanks
 from bnode_stan.results.names import tree_name
 
 _DRAWS = ("chain", "draw")
@@ -33,6 +35,11 @@ def posterior(problem: Problem, output: Mapping[str, Floats]) -> xr.Dataset:
     variables: dict[str, tuple[Any, Any]] = {}
     for column in system.observations:
         variables[f"{column}_mean"] = _over_time(problem, output[symbols.of("mean", column)])
+        if (chances := output.get(symbols.of("faulty", column))) is not None:
+            # A blank or censored cell is no faulty report.
+            faulty = np.zeros(output[symbols.of("mean", column)].shape)
+            faulty[..., np.flatnonzero(np.isfinite(problem.data.values[column]))] = chances
+            variables[f"{column}_faulty"] = _over_time(problem, faulty)
     for name in system.parameters:
         variables[name] = ((*_DRAWS, *[SERIES] * len(problem.shape_of(name))), output[symbols.value(name)])
     for row, name in enumerate(system.reported):
@@ -52,6 +59,12 @@ def observed(problem: Problem) -> xr.Dataset:
     return _dataset(variables, problem, problem.data.points.times)
 
 
+def replicates(problem: Problem, output: Mapping[str, Floats]) -> xr.Dataset:
+    of = problem.parts.symbols.of
+    variables = {c: _over_time(problem, output[of("replicate", c)]) for c in problem.system.observations}
+    return _dataset(variables, problem, problem.data.points.times)
+
+
 def fitted_groups(
     problem: Problem, output: Mapping[str, Floats], statistics: Mapping[str, Floats]
 ) -> dict[str, xr.Dataset]:
@@ -62,8 +75,12 @@ def fitted_groups(
         terms[column] = np.full(output[of("mean", column)].shape, np.nan)
         terms[column][..., where] = output["log_lik"][..., taken : taken + len(where)]
         taken += len(where)
+    proper = [name for name, prior in problem.system.parameters.items() if prior.name != "flat"]
     groups: dict[str, dict[str, tuple[Any, Any]]] = {
-        "posterior_predictive": {c: _over_time(problem, output[of("replicate", c)]) for c in terms},
+        "log_prior": {
+            name: (_DRAWS, output["log_prior"][..., row] - problem.log_prior_mass(name))
+            for row, name in enumerate(proper)
+        },
         "log_likelihood": {c: _over_time(problem, values) for c, values in terms.items()},
         "sample_stats": {
             name: (_DRAWS, values.astype(bool) if name == "diverging" else values)
@@ -75,8 +92,32 @@ def fitted_groups(
             if name in output
         },
     }
-    built = {name: _dataset(variables, problem, data.points.times) for name, variables in groups.items()}
-    return {"posterior": posterior(problem, output), "observed_data": observed(problem)} | built
+    built = {
+        name: _dataset(variables, problem, data.points.times)
+        for name, variables in groups.items()
+        if variables
+    }
+    return built | {
+        "posterior": posterior(problem, output),
+        "observed_data": observed(problem),
+        "posterior_predictive": replicates(problem, output),
+        "log_likelihood": without_blanks(built["log_likelihood"]),
+    }
+
+
+def check_complete(system: System, tree: xr.DataTree) -> None:
+    """Raise a KeyError that names the first thing that a loaded tree lacks, of those that the package reads."""
+    layers = [layer for network in system.networks for layer in network.layer_names]
+    paths = [*system.reported, *(f"{column}_mean" for column in system.observations)]
+    needed = {
+        "posterior": [TIME, *system.parameters, *paths, *layers],
+        "last": ["last_state", *["last_noise"] * bool(system.noisy_flows)],
+        **{group: [TIME, *system.observations] for group in ("observed_data", "posterior_predictive")},
+    }
+    for group, names in needed.items():
+        for name in names:
+            if group not in tree.children or tree_name(name) not in tree[group].variables:
+                raise KeyError(f"{group}/{name}")
 
 
 def forward_values(problem: Problem, fitted: xr.Dataset, last: Mapping[Any, Any]) -> dict[str, Floats]:

@@ -27,6 +27,10 @@ class Observation:
         return self.family in ("poisson", "neg_binomial", "robust_neg_binomial", "binomial")
 
     @property
+    def allows_faults(self) -> bool:
+        return self.family == "robust_neg_binomial"
+
+    @property
     def centre(self) -> Expression:
         """What the data scatter around."""
         if self.family == "lognormal":

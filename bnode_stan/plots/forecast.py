@@ -9,9 +9,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from bnode_stan.data.frame import SERIES, TIME
-from bnode_stan.plots.style import BAND_LEVELS, BLUE, GREY, ORANGE, GivenAxes, bands, panels, time_axis
+from bnode_stan.data.wording import moment
+from bnode_stan.plots.style import BAND_LEVELS, BLUE, GREY, ORANGE, RED, GivenAxes, bands, panels, time_axis
 from bnode_stan.results.names import tree_name
 from bnode_stan.results.summary import quantiles
+from bnode_stan.results.verdict import Verdict
 
 _PAST_PER_STEP, _LEAST_PAST = 15, 100  # how much history is shown, so that the forecast stays legible
 
@@ -23,11 +25,11 @@ class Panel:
     seen: xr.DataArray
     fitted: xr.DataArray
     future: xr.DataArray
-    converged: bool
+    verdict: Verdict
 
 
 def forecast_panels(
-    tree: xr.DataTree, predictions: xr.Dataset, columns: Sequence[str], converged: bool, title: str
+    tree: xr.DataTree, predictions: xr.Dataset, columns: Sequence[str], verdict: Verdict, title: str
 ) -> list[Panel]:
     past = {TIME: slice(-max(_LEAST_PAST, _PAST_PER_STEP * predictions.sizes[TIME]), None)}
     found = []
@@ -41,8 +43,9 @@ def forecast_panels(
             seen, fitted = (
                 x.sel(chosen).isel(past) for x in (tree["observed_data"].to_dataset()[name], fitted)
             )
+            future = predictions[name].sel(chosen)
             found.append(
-                Panel(series or title, column, seen, fitted, predictions[name].sel(chosen), converged)
+                Panel(series or title, column, seen, fitted, future, verdict.on(column, series or ""))
             )
     return found
 
@@ -51,11 +54,20 @@ def plot_panels(shown: list[Panel], ax: GivenAxes = None) -> Any:
     with panels(len(shown), ax) as axes:
         for place, panel in zip(axes, shown, strict=False):
             _panel(place, panel.seen, panel.fitted, panel.future)
+            _ring_discounted(place, panel)
             place.set_ylabel(panel.column, parse_math=False)
-            place.set_title(panel.title, parse_math=False)
-            if not panel.converged:
-                place.set_title("NOT CONVERGED", loc="right", color="#D55E00", fontsize="medium")
+            place.set_title(panel.title, parse_math=False, x=0, ha="left")  # which leaves room for a warning
+            place.set_title(panel.verdict.warning, loc="right", color=RED, fontsize="medium")
     return axes[0] if len(shown) == 1 else axes
+
+
+def _ring_discounted(ax: Axes, panel: Panel) -> None:
+    named = {finding.time for finding in panel.verdict.findings}
+    chosen = panel.seen[[moment(time) in named for time in panel.seen.get_index(TIME)]]
+    if chosen.size:
+        ax.plot(
+            chosen[TIME], chosen, "o", color=RED, markerfacecolor="none", markersize=9, label="Discounted"
+        )
 
 
 def _panel(ax: Axes, seen: xr.DataArray, replicated: xr.DataArray, future: xr.DataArray) -> None:

@@ -15,8 +15,8 @@ from bnode_stan.errors import InputError
 
 GivenAxes = Axes | Sequence[Axes] | None
 
-BLUE, ORANGE, GREEN, GREY = "#0072B2", "#E69F00", "#009E73", "#777777"
-PALETTE = (GREY, BLUE, ORANGE, GREEN, "#CC79A7", "#D55E00", "#56B4E9")
+BLUE, ORANGE, GREEN, GREY, RED = "#0072B2", "#E69F00", "#009E73", "#777777", "#D55E00"
+PALETTE = (GREY, BLUE, ORANGE, GREEN, "#CC79A7", RED, "#56B4E9")
 MOST_PANELS = 60
 BAND_LEVELS = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
 

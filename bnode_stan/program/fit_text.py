@@ -150,14 +150,20 @@ def _uncentred(parts: Parts) -> list[Flow]:
     return [flow for flow in parts.system.noisy_flows if flow not in parts.centring.flows]
 
 
-def _priors(parts: Parts) -> list[str]:
-    system, symbols = parts.system, parts.symbols
-    lines = ["target += -log_prior_mass;"]
-    for name, prior in system.parameters.items():
+def _log_priors(parts: Parts) -> list[str]:
+    """Of each named parameter whose prior is not flat."""
+    terms = []
+    for name, prior in parts.system.parameters.items():
         if prior.name != "flat":
             density = "double_exponential" if prior.name == "laplace" else prior.name
             arguments = ", ".join(map(parts.by_series.text, prior.arguments))
-            lines.append(f"target += {density}_lpdf({symbols.value(name)} | {arguments});")
+            terms.append(f"{density}_lpdf({parts.symbols.value(name)} | {arguments})")
+    return terms
+
+
+def _priors(parts: Parts) -> list[str]:
+    system, symbols = parts.system, parts.symbols
+    lines = [f"target += {term};" for term in ("-log_prior_mass", *_log_priors(parts))]
     lines += [line for network in system.networks for line in weight_priors(symbols, network)]
     lines += ["target += jacobians * log_jacobian;"] * bool(parts.whitened)
     free = _uncentred(parts)
@@ -210,7 +216,7 @@ def _model(parts: Parts) -> list[str]:
 
 
 def _generated(parts: Parts) -> list[str]:
-    system, width = parts.system, "generate * n_points"
+    system, width, priors = parts.system, "generate * n_points", _log_priors(parts)
     noisy = [] if system.segmented else parts.solve.noisy
     declared = [
         f"matrix[{len(system.reported)}, {width}] states;  // the model's states, then its derived quantities",
@@ -218,6 +224,7 @@ def _generated(parts: Parts) -> list[str]:
         f"matrix[{len(system.states)}, generate * n_series] last_state;",
         *[f"matrix[{len(noisy)}, generate * n_series] last_noise;"] * bool(noisy),
         f"vector[generate * ({' + '.join(column.n_terms for column in parts.columns)})] log_lik;",
+        f"vector[generate * {len(priors)}] log_prior;  // of each named parameter, before any truncation",
     ]
     body = [
         *_path(parts),
@@ -225,10 +232,15 @@ def _generated(parts: Parts) -> list[str]:
         *parts.noise_at_points("", "noise"),
         f"last_state = path[1:{len(system.states)}, last_slot];",
         *(f"last_noise[{i}] = {parts.symbols.of('noise', x)}[n_intervals];" for i, x in enumerate(noisy, 1)),
+        *(f"log_prior[{i}] = {term};" for i, term in enumerate(priors, 1)),
     ]
     offset = ""
     for column in parts.columns:
         declared += [f"row_vector[{width}] {column.of(prefix)};" for prefix in ("mean", "replicate")]
+        if column.seen.allows_faults:
+            declared.append(
+                f"vector[generate * {column.of('nseen')}] {column.of('faulty')};  // each report's chance"
+            )
         body += column.fill("path", "", "mean", "replicate") + column.pointwise(offset)
         offset += f"{column.n_terms} + "
     declared += parts.future_declarations(f"forecast * {FUTURE}n_points")

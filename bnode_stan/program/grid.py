@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from bnode_stan.arrays import Floats, Integers
+from bnode_stan.arrays import Floats, Integers, Mask
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import evaluate
 from bnode_stan.model.system import TIME_NAME
 from bnode_stan.program.dataset import MAX_COUNT, Covariate, Points
+from bnode_stan.program.forcing import MAX_STEPS, Forcing
 from bnode_stan.program.parts import Parts
-
-MAX_STEPS = 100_000
 
 
 @dataclass(frozen=True)
 class Grid:
-    """From `start` to the last point, every step ends at each point, period, knot and change of covariate."""
+    """From `start` to the last point, every step ends at each point, period, knot and change of covariate.
+
+    Steps are also cut to follow the `forcing`, and an adaptive solver starts afresh at each such cut.
+    """
 
     parts: Parts
     start: float
@@ -28,6 +30,7 @@ class Grid:
     n_series: int
     knots: Floats  # the ends of the intervals of process noise
     max_step: float
+    forcing: Forcing
     segments: bool = False
 
     def data(self, known: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -90,7 +93,8 @@ class Grid:
             **{of("points", name): values for name, values in at_points.items()},
         }
         if self.parts.method != "rk4":
-            pieces = self._pieces(data["clock"], event, list(held.values()))
+            cut = np.isin(np.tile(node, self.n_series), _nearest(times, self.edges))
+            pieces = self._pieces(data["clock"], event, list(held.values()), cut[:-1])
             data |= {"n_pieces": len(pieces), "pieces": np.array(pieces, dtype=int)}
         interval = np.minimum(
             np.searchsorted(self.knots, self.points.numbers - self._tolerance), len(self.knots) - 1
@@ -113,11 +117,19 @@ class Grid:
         end = float(self.points.numbers[-1])
         return 1e-9 * (end - self.start) + 1e-13 * max(abs(end), abs(self.start))
 
+    @property
+    def edges(self) -> Floats:
+        """The times that the solver cannot step over, even if nothing else ends a step."""
+        if self.parts.method == "rk4":
+            return self._times()
+        return self.forcing.cut(np.unique([self.start, max(self.points.numbers[-1], self.start)]))
+
     def _times(self) -> Floats:
         end = self.points.numbers[-1]
         changes = [when for covariate in self.covariates.values() for when, _ in covariate.changes]
         began = [values.ravel() for values in self.points.began.values()]
-        marks = np.unique(np.concatenate([[self.start], self.points.numbers, self.knots, *began, *changes]))
+        first = [self.start] if self.parts.method == "rk4" else self.edges
+        marks = np.unique(np.concatenate([first, self.points.numbers, self.knots, *began, *changes]))
         marks = marks[(marks >= self.start) & (marks <= max(end, self.start))]
         marks = marks[np.append(True, np.diff(marks) > self._tolerance)]
         counts = np.ones(len(marks) - 1)
@@ -131,11 +143,13 @@ class Grid:
         between = [
             np.linspace(a, b, int(n) + 1)[1:] for (a, b), n in zip(pairwise(marks), counts, strict=True)
         ]
-        return np.concatenate([marks[:1], *between])
+        times = np.concatenate([marks[:1], *between])
+        return self.forcing.cut(times) if self.parts.method == "rk4" else times
 
-    def _pieces(self, clock: Floats, event: Integers, held: list[Floats]) -> list[tuple[int, int, int]]:
-        system = self.parts.system
-        fresh = np.zeros(clock[1:].shape, dtype=bool)
+    def _pieces(
+        self, clock: Floats, event: Integers, held: list[Floats], cut: Mask
+    ) -> list[tuple[int, int, int]]:
+        system, fresh = self.parts.system, cut.copy()
         fresh[0] = True
         # A counted flow starts from zero at each step, as a difference of totals would lose its digits.
         fresh |= bool(system.counted_flows)

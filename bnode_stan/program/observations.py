@@ -178,8 +178,11 @@ class Column:
     def pointwise(self, offset: str) -> list[str]:
         """Fill log_lik after the offset: the observed points, then the censored ones."""
         seen, density, count = self.of("seen"), _FAMILIES[self.seen.family].density, self.of("nseen")
-        term = f"log_lik[{offset}i] = {density}({self.of('y')}[i] | {self._arguments(seen, 'i')});"
-        body = [self._read("path", chosen=seen), *braced(f"for (i in 1:{count})", [term])]
+        y, arguments = f"{self.of('y')}[i]", self._arguments(seen, "i")
+        terms = [f"log_lik[{offset}i] = {density}({y} | {arguments});"]
+        if self.seen.allows_faults:
+            terms.append(f"{self.of('faulty')}[i] = faulty_chance({y}, {arguments});")
+        body = [self._read("path", chosen=seen), *braced(f"for (i in 1:{count})", terms)]
         return braced(f"if ({count} > 0)", body) + self._below(f"log_lik[{offset}{count} + i] = {{}};")
 
     def fill(self, path: str, prefix: str, mean: str, draw: str = "") -> list[str]:

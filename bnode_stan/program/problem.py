@@ -1,6 +1,7 @@
 """A system bound to a data set and its scales: the source of every Stan program and its data."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,10 +13,11 @@ from bnode_stan.engines.seam import StanProgram
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import evaluate, names
 from bnode_stan.model.process_noise import NOISE_STEP
-from bnode_stan.model.system import PACE, System, scale
+from bnode_stan.model.system import PACE, TIME_NAME, System, scale
 from bnode_stan.program.centring import UNCENTRED, Centring
 from bnode_stan.program.dataset import Dataset, Points, time_text
 from bnode_stan.program.fit_text import fit_text
+from bnode_stan.program.forcing import CASES, Forcing, forcing
 from bnode_stan.program.forecast_text import forecast_text
 from bnode_stan.program.grid import Grid, noise_knots
 from bnode_stan.program.networks import SCALE_KINDS
@@ -51,6 +53,7 @@ class Problem:
     may_centre: bool = True
     whiten: bool = True
     basis: Floats | None = None  # see `projection`
+    followed: Forcing | None = None  # see `forcing`
 
     @property
     def known(self) -> dict[str, Any]:
@@ -66,6 +69,36 @@ class Problem:
         return Parts(
             self.system, self.stepping.method, several, self.centring, censored, self.whiten, projected
         )
+
+    @cached_property
+    def forcing(self) -> Forcing:
+        """The terms in t that steps must follow: unless others are `followed`, over the middle of the priors."""
+        return self.followed or self.forcing_at({})
+
+    def forcing_at(self, draws: Mapping[str, Floats]) -> Forcing:
+        """For draws of the parameters, under their Stan names."""
+        system, rng = self.system, np.random.default_rng(0)
+        used = system.mentioned(*self.parts.solve.trees)
+        if TIME_NAME not in used:
+            return Forcing()
+        found = {name: np.asarray(x) for name, x in self.known.items() if np.ndim(x)}
+        for name, covariate in self.data.covariates.items():
+            found[name] = rng.permutation(np.unique(np.concatenate([x for _, x in covariate.changes])))
+        for name in (name for name in system.parameters if name in used):
+            if (stan := self.parts.symbols.value(name)) in draws:
+                found[name] = draws[stan]
+            else:
+                levels = rng.permutation(np.linspace(0.1, 0.9, CASES))
+                found[name] = system.parameters[name].quantile(levels[:, None], self.known)
+        cases = {name: x.ravel()[np.linspace(0, x.size - 1, CASES).astype(int)] for name, x in found.items()}
+        return forcing(system, self.known, cases)
+
+    def following(self, draws: Mapping[str, Floats]) -> "Problem":
+        """This problem if its steps follow the terms in t at these draws, or else one whose steps do."""
+        wanted, data = self.forcing_at(draws), self.data
+        if not wanted.outruns(self._grid(self.parts, data.start, data.points, self.knots).edges):
+            return self
+        return replace(self, followed=replace(wanted, moving=self.forcing.moving + wanted.moving))
 
     @cached_property
     def knots(self) -> Any:
@@ -109,9 +142,8 @@ class Problem:
         system, data, of = self.system, self.data, self.parts.symbols.of
         if system.noise and data.points.numbers[-1] <= data.start:
             raise InputError("Process noise needs data at two times or more. Add data, or turn it off.")
-        values = self._shared(self.parts) | self._grid(
-            self.parts, data.start, data.points, self.knots, fitting=True
-        )
+        grid = self._grid(self.parts, data.start, data.points, self.knots, segments=system.segmented)
+        values = self._shared(self.parts) | grid.data(self.known)
         values |= self._future(self.parts, data.points.numbers[-1], data.future(system, horizon or 1))
         for column, seen in system.observations.items():
             groups = (("nseen", "seen", "y", data.values), ("nbelow", "below", "limit", data.limits))
@@ -129,10 +161,7 @@ class Problem:
             values["pinned"] = self.pinned(counted)
         if self.basis is not None:
             values |= {"n_basis": self.basis.shape[1], "basis": self.basis}
-        values["log_prior_mass"] = sum(
-            float(np.broadcast_to(prior.log_mass(self.known), self.shape_of(name)).sum())
-            for name, prior in system.parameters.items()
-        )
+        values["log_prior_mass"] = sum(map(self.log_prior_mass, system.parameters))
         switches = {
             "free_power": False,
             "jacobians": jacobians,
@@ -152,6 +181,11 @@ class Problem:
     def shape_of(self, parameter: str) -> tuple[int, ...]:
         return (self.data.n_series,) if parameter in self.parts.symbols.per_series else ()
 
+    def log_prior_mass(self, parameter: str) -> float:
+        """The log of the share of its prior that the parameter's bounds leave."""
+        each = self.system.parameters[parameter].log_mass(self.known)
+        return float(np.broadcast_to(each, self.shape_of(parameter)).sum())
+
     def _check_trials(self, column: str, trials: Any) -> None:
         over = np.argwhere(self.data.values[column] > trials.reshape(self.data.n_series, -1))
         if len(over):
@@ -161,14 +195,14 @@ class Problem:
     def _future(
         self, parts: Parts, start: float, points: Points, *, backward: bool = False
     ) -> dict[str, Any]:
-        return self._grid(parts, start, points, self._knots(start, points, backward=backward), fitting=False)
+        grid = self._grid(parts, start, points, self._knots(start, points, backward=backward))
+        return grid.data(self.known, FUTURE)
 
     def _grid(
-        self, parts: Parts, start: float, points: Points, knots: Any, *, fitting: bool
-    ) -> dict[str, Any]:
-        data, segments = self.data, fitting and self.system.segmented
-        grid = Grid(parts, start, points, data.covariates, data.n_series, knots, self.stepping.step, segments)
-        return grid.data(self.known, "" if fitting else FUTURE)
+        self, parts: Parts, start: float, points: Points, knots: Any, *, segments: bool = False
+    ) -> Grid:
+        data, step = self.data, self.stepping.step
+        return Grid(parts, start, points, data.covariates, data.n_series, knots, step, self.forcing, segments)
 
     def _shared(self, parts: Parts) -> dict[str, Any]:
         system, data, symbols = self.system, self.data, parts.symbols

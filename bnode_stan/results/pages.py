@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from bnode_stan.results.diagnostics import Diagnostics
+    from bnode_stan.results.verdict import Verdict
 
 REPORT = "report.html"
 _MOST_ROWS = 200
@@ -56,9 +56,8 @@ def verdict(sound: bool, headline: str, details: Iterable[str]) -> str:
     return f'<section role="status" style="{style}"><p>{element("strong", headline)}</p>{bullets(details)}</section>'
 
 
-def convergence(diagnostics: "Diagnostics") -> str:
-    headline, *details = str(diagnostics).splitlines()
-    return verdict(diagnostics.converged, headline, details)
+def judgement(given: "Verdict") -> str:
+    return verdict(given.state == "sound", given.headline, given.details)
 
 
 def page(title: str, parts: Iterable[str]) -> str:

@@ -1,6 +1,8 @@
 """A DataTree and a JSON record in one netCDF file. It holds no pickle, and is written whole or not at all."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +12,7 @@ from bnode_stan.files import write_bytes
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save_tree(tree: "xr.DataTree", kind: str, record: dict[str, Any], path: Path) -> None:
@@ -42,3 +44,17 @@ def load_tree(path: Path, kind: str) -> tuple["xr.DataTree", dict[str, Any]]:
     if found != kind:
         raise InputError(f"{path} holds a {found}, and this needs a {kind}.")
     return tree, record
+
+
+@contextmanager
+def restoring(path: Path) -> Iterator[None]:
+    """Name the file if what was loaded from it turns out to be wrong, or to lack a part."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
+        lacking = (
+            f"it lacks {error.args[0]!s:.80}" if isinstance(error, KeyError) else "part of the fit is missing"
+        )
+        raise InputError(f"{path} is damaged: {lacking}. Fit again.") from error

@@ -57,12 +57,13 @@ def _labels(index: pd.Index) -> list[str]:
 def summary(quantities: Mapping[str, Floats]) -> pd.DataFrame:
     draws = np.stack(list(quantities.values()), axis=-1)
     flat = draws.reshape(-1, draws.shape[-1])
-    r_hat, ess = r_hat_and_ess(draws)
+    r_hat, ess, tail_ess = r_hat_and_ess(draws)
     with np.errstate(invalid="ignore"):
         low, median, high = np.quantile(flat, [0.05, 0.5, 0.95], axis=0)
         mean, sd = flat.mean(axis=0), flat.std(axis=0)
     columns = {"mean": mean, "sd": sd, "q5": low, "q50": median, "q95": high, "mcse_mean": sd / np.sqrt(ess)}
-    return pd.DataFrame(columns | {"ess_bulk": ess, "r_hat": r_hat}, index=pd.Index(quantities, name="name"))
+    columns |= {"ess_bulk": ess, "r_hat": r_hat, "ess_tail": tail_ess}
+    return pd.DataFrame(columns, index=pd.Index(quantities, name="name"))
 
 
 def quantiles(variable: xr.DataArray, levels: Sequence[float]) -> Floats:

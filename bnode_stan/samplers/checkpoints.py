@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-_FORMAT = 2  # raise it with any change to what a sampler stores or draws
+_FORMAT = 3  # raise it with any change to what a sampler stores or draws
 _OTHERS_KEPT = 2  # so that one mistyped command does not cost a long run
 
 

@@ -24,6 +24,8 @@ class Draws:
         Totals, with warm-up. A failure is a proposal rejected for a failed solve, a NaN or -inf.
     problems
         Reasons, which R-hat cannot see, to call the run not converged.
+    divergences, moved_chains
+        Of NUTS: its divergent transitions after warm-up, and the stuck chains that warm-up moved to the best one.
     approximate
         The draws are biased however many there are.
     """
@@ -35,3 +37,5 @@ class Draws:
     problems: tuple[str, ...] = ()
     approximate: bool = False
     tempering: "TemperingReport | None" = None
+    divergences: int = 0
+    moved_chains: int = 0

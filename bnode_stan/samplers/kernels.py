@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 from numpy.random import Generator
 
-from bnode_stan.arrays import Floats
-from bnode_stan.samplers.paths import Mask, Path, Points
+from bnode_stan.arrays import Floats, Mask
+from bnode_stan.samplers.paths import Path, Points
 from bnode_stan.samplers.scales import MOMENTS, Scales, falling_gain
 from bnode_stan.samplers.settings import Hamiltonian, RandomWalk
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from bnode_stan.arrays import Floats, Integers
+from bnode_stan.arrays import Floats, Integers, Mask
 from bnode_stan.samplers.chains import Chains
 from bnode_stan.samplers.draws import Draws
 from bnode_stan.samplers.kernels import HamiltonianKernel
-from bnode_stan.samplers.paths import Mask, PowerPath
+from bnode_stan.samplers.paths import PowerPath
 from bnode_stan.samplers.run import Arrays
 from bnode_stan.samplers.settings import Hamiltonian, Langevin
 from bnode_stan.samplers.target import Target, WholePosterior

@@ -78,6 +78,7 @@ class NutsChains:
         self._step, self._tuned = 0.1, False
         self._acceptance = settings.target_acceptance or 0.8
         self._warmup_gradients = self._cuts = 0.0
+        self._moved = np.zeros(len(starts), dtype=bool)
         self._longest = np.inf  # past which trees do not double
         # Draws that are made but not handed out: (chains, draws, size + statistics).
         self._waiting = np.empty((len(starts), 0, target.size + len(SAMPLER_STATISTICS)))
@@ -137,6 +138,7 @@ class NutsChains:
         # A chain this far below the best is stuck where there is no mass, and would spoil the metric.
         sound = levels > levels.max() - 20 - 4 * np.sqrt(self._target.size / 2)
         self.positions[~sound] = rng.choice(block.positions[levels.argmax()], (~sound).sum())
+        self._moved = self._moved | ~sound
         positions = block.positions[sound]
         gradients = self._workers.share(
             lambda chain: [self._target.log_density_gradient(position)[1] for position in chain],
@@ -181,10 +183,11 @@ class NutsChains:
                 [self._step, self._acceptance, self._warmup_gradients, self._cuts, self._longest]
             ),
             "waiting": self._waiting,
+            "moved": self._moved,
         }
 
     def restore(self, state: Arrays) -> None:
-        self.positions, self._waiting = state["positions"], state["waiting"]
+        self.positions, self._waiting, self._moved = state["positions"], state["waiting"], state["moved"]
         dense = (Dense(group.places, state[f"factors{i}"]) for i, group in enumerate(self.metric.dense))
         self.metric = Metric(state["variances"], tuple(dense), state["directions"], state["stretches"])
         self._step, self._acceptance, self._warmup_gradients, self._cuts, self._longest = map(
@@ -199,4 +202,7 @@ class NutsChains:
         gradients = int(self._warmup_gradients + records["gradients"].sum())
         failures = int(statistics["diverging"].sum())
         problems = (problem,) if diverged > _MOST_DIVERGENT else ()
-        return Draws(self._shown(records["positions"]), statistics, failures, gradients, problems)
+        positions, moved = self._shown(records["positions"]), int(self._moved.sum())
+        return Draws(
+            positions, statistics, failures, gradients, problems, divergences=failures, moved_chains=moved
+        )

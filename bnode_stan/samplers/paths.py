@@ -4,13 +4,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bnode_stan.arrays import Floats, Integers
+from bnode_stan.arrays import Floats, Integers, Mask
 from bnode_stan.samplers.target import Target
 from bnode_stan.samplers.workers import Workers
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

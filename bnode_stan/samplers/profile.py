@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg.lapack import dpbtrf, dpbtrs
 
-from bnode_stan.arrays import Floats
+from bnode_stan.arrays import Floats, Mask
 from bnode_stan.samplers.optimise import climb
-from bnode_stan.samplers.paths import Mask
 from bnode_stan.samplers.settings import Optimise
 from bnode_stan.samplers.target import Target
 

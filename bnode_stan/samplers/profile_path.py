@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from bnode_stan.arrays import Floats, Integers
+from bnode_stan.arrays import Floats, Integers, Mask
 from bnode_stan.samplers.ladders import Ladder
-from bnode_stan.samplers.paths import Mask, Points
+from bnode_stan.samplers.paths import Points
 from bnode_stan.samplers.profile import Profile, Smooth
 from bnode_stan.samplers.target import Target
 from bnode_stan.samplers.workers import Workers

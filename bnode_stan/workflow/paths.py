@@ -150,6 +150,8 @@ def paths(fit: Fit, horizon: int = 0, most: int | None = None) -> Paths:
     chosen = np.linspace(0, count - 1, min(most or count, count)).round().astype(int)
 
     def drawn(group: xr.Dataset, name: str) -> Floats:
+        if tree_name(name) not in group:
+            raise InputError(f'The saved fit lacks "{name}". Fit again.')
         flat = group[tree_name(name)].to_numpy().reshape(-1, *group[tree_name(name)].shape[2:])
         return np.asarray(flat[chosen % len(flat)])  # an optimum's one draw serves every future
 

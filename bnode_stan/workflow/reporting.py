@@ -12,13 +12,11 @@ from bnode_stan.files import write_bytes
 from bnode_stan.fitting.apart import Fits, Forecasts
 from bnode_stan.fitting.result import Fit, Forecast
 from bnode_stan.results import pages
-from bnode_stan.results.diagnostics import Diagnostics
 from bnode_stan.results.scores import Scores
 from bnode_stan.samplers.settings import check
 from bnode_stan.workflow.predictive import posterior_check
 from bnode_stan.workflow.updating import prior_vs_posterior
 
-_MOST_FINDINGS = 10
 _MOST_PLOTTED = 12  # columns and series, or parameters, beyond which only the table is shown
 
 
@@ -51,35 +49,12 @@ def _png(axes: Any) -> bytes:
         pyplot.close(figure)
 
 
-def _verdict(diagnostics: Diagnostics, findings: list[str]) -> str:
-    if not diagnostics.converged:
-        headline = "Do not rely on these results: the fit has not converged."
-    elif diagnostics.draws == 1:
-        headline, findings = (
-            "This is one best point. Its bands are too narrow, and it has not been checked.",
-            [],
-        )
-    elif findings:
-        headline = "The fit converged, but the model may not suit these data."
-    else:
-        headline = "The fit converged, and the checks found nothing amiss. Only a backtest shows how well it forecasts."
-    more = [f"And {len(findings) - _MOST_FINDINGS} more."] * (len(findings) > _MOST_FINDINGS)
-    sound = diagnostics.converged and diagnostics.draws > 1 and not findings
-    return pages.verdict(sound, headline, [*findings[:_MOST_FINDINGS], *more, *str(diagnostics).splitlines()])
-
-
 def _fit_page(result: Fit | Fits, forecast: Forecast | Forecasts | None, picture: bytes) -> str:
     fits = result.series if isinstance(result, Fits) else {"": result}
-    checks = {name: (posterior_check(one), prior_vs_posterior(one)) for name, one in fits.items()}
-    findings = [
-        f"{name}: {text}" if name else text
-        for name, pair in checks.items()
-        for one in pair
-        for text in one.findings()
-    ]
+    checks = {name: posterior_check(one) for name, one in fits.items()}
     parts = [
         pages.element("p", f"Fitted to {describe(result.frame)}."),
-        _verdict((forecast or result).diagnostics, findings),
+        pages.judgement((forecast or result).verdict),
     ]
     if forecast:
         names = {0.025: "2.5%", 0.25: "25%", 0.5: "median", 0.75: "75%", 0.975: "97.5%"}
@@ -90,10 +65,11 @@ def _fit_page(result: Fit | Fits, forecast: Forecast | Forecasts | None, picture
             pages.image(picture, "The data, the fit and the forecast, with 50, 80 and 95% bands"),
             pages.table(wide.rename(columns=names).rename_axis(columns=None).reset_index()),
         ]
-    replicated, updated = next(iter(checks.values()))
+    first = next(iter(fits.values()))
+    replicated, updated = next(iter(checks.values())), prior_vs_posterior(first)
     drawn = len(fits) == 1 and result.diagnostics.draws > 1
     compared = pd.concat(
-        {name: pair[0].table for name, pair in checks.items()}, names=[SERIES if len(fits) > 1 else None]
+        {name: one.table for name, one in checks.items()}, names=[SERIES if len(fits) > 1 else None]
     )
     parts += [
         pages.element("h2", "Does the model reproduce the data?"),
@@ -112,7 +88,7 @@ def _fit_page(result: Fit | Fits, forecast: Forecast | Forecasts | None, picture
     ]
     if drawn and 0 < len(updated.posterior) <= _MOST_PLOTTED:
         parts.append(pages.image(_png(updated.plot()), "Each parameter's prior and posterior"))
-    parts += [pages.element("h2", "Model"), next(iter(fits.values())).model._repr_html_()]
+    parts += [pages.element("h2", "Model"), first.model._repr_html_()]
     return pages.page("Forecast" if forecast else "Fit", parts)
 
 

@@ -9,13 +9,11 @@ import pandas as pd
 
 from bnode_stan.arrays import Floats
 from bnode_stan.errors import InputError
+from bnode_stan.fitting.judging import prior_and_posterior
 from bnode_stan.fitting.result import Fit
-from bnode_stan.results.summary import scalars
+from bnode_stan.results.checks import prior_conflicts
 from bnode_stan.workflow.curves import Axes
 from bnode_stan.workflow.paths import check_single
-
-_LEVELS = (np.arange(4000) + 0.5) / 4000
-_CONFLICT = 0.005  # of the prior, beyond the posterior's median
 
 
 @dataclass(frozen=True)
@@ -42,11 +40,7 @@ class Updating:
         return table.rename_axis("name")
 
     def findings(self) -> list[str]:
-        levels = self.table["prior_level"]
-        return [
-            f'The data put "{name}" far {"above" if level > 0.5 else "below"} its prior, which may be holding it back.'
-            for name, level in levels[(levels - 0.5).abs() > 0.5 - _CONFLICT].items()
-        ]
+        return list(map(str, prior_conflicts(self.prior, self.posterior)))
 
     def plot(self, ax: Axes = None) -> Any:
         from bnode_stan.plots.checks import plot_updating
@@ -59,15 +53,5 @@ class Updating:
 def prior_vs_posterior(fit: Fit) -> Updating:
     """For the named parameters."""
     check_single(fit)
-    problem, drawn = fit.problem, fit.tree["posterior"].to_dataset()
-    prior: dict[str, Floats] = {}
-    posterior: dict[str, Floats] = {}
-    for name, its_prior in problem.system.parameters.items():
-        labelled = scalars(drawn, [name])
-        posterior |= {label: values.ravel() for label, values in labelled.items()}
-        if its_prior.name != "flat":
-            values = its_prior.quantile(_LEVELS[:, None], problem.known)
-            prior |= dict(
-                zip(labelled, np.broadcast_to(values, (len(_LEVELS), len(labelled))).T, strict=True)
-            )
-    return Updating(prior, posterior)
+    drawn = fit.tree["posterior"].to_dataset()
+    return Updating(*prior_and_posterior(fit.model.system, fit.problem.known, drawn))

@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from models import decay, decay_data
 
 import bnode_stan as bnode
@@ -31,7 +32,7 @@ def test_a_saved_fit_is_the_same_fit(fit, tmp_path):
     loaded = bnode.load(tmp_path / "fit.nc")
     for group in fit.tree.children:
         assert loaded.tree[group].to_dataset().equals(fit.tree[group].to_dataset())
-    assert (loaded.model, loaded.diagnostics, loaded.scales) == (fit.model, fit.diagnostics, fit.scales)
+    assert (loaded.model, loaded.verdict, loaded.scales) == (fit.model, fit.verdict, fit.scales)
     pd.testing.assert_frame_equal(loaded.forecast(3).quantiles(), expected)
     assert set(expected["variable"]) == {NAME}
 
@@ -52,6 +53,23 @@ def test_a_fit_of_every_format_opens_and_forecasts(kind, version):
         np.testing.assert_allclose(again[f"{column}_trend"], stored[f"{column}_trend"], rtol=1e-3)
 
 
+@pytest.mark.parametrize("kind", ["epidemic", "neural_ode", "apart"])
+def test_a_fit_of_format_1_keeps_every_value_and_gains_a_verdict(kind, tmp_path):
+    loaded = bnode.load(SAVED / f"{kind}_format1.nc")
+    loaded.save(tmp_path / "again.nc")
+    again = bnode.load(tmp_path / "again.nc")
+    assert str(again.verdict) == str(loaded.verdict)
+    with xr.open_datatree(SAVED / f"{kind}_format1.nc") as stored:
+        assert again.diagnostics.converged == stored.attrs["converged"]
+        for name, group in stored.children.items():
+            for key, before in group.data_vars.items():
+                after = again.tree[name][key].to_numpy()
+                if name == "log_likelihood":
+                    assert np.isfinite(after).all()
+                    before, after = before.to_numpy()[before.notnull()], after.ravel()
+                np.testing.assert_array_equal(after, before)
+
+
 @pytest.mark.parametrize(
     ("fault", "status"),
     [
@@ -69,7 +87,7 @@ def test_a_failed_save_leaves_the_earlier_file_whole(tmp_path, fault, status):
     )
     done = subprocess.run([sys.executable, "-B", "-c", script], capture_output=True, text=True)
     assert done.returncode == status
-    assert status < 0 or "File too large" in done.stderr
+    assert status < 0 or f"File too large: {str(path)!r}" in done.stderr
     assert path.read_bytes() == before
 
 
@@ -89,6 +107,9 @@ def tampered(tmp_path, change):
         (lambda record, _: record["stepping"].update(method="rk45_tol(); print"), "no solver"),
         (lambda record, _: record.pop("scales"), "damaged"),
         (lambda _, file: file.pop("last"), "damaged"),
+        (lambda _, file: file["posterior"].pop("gamma"), r"fit\.nc is damaged: it lacks posterior/gamma"),
+        (lambda _, file: file["posterior"].pop("rates.layer1"), "lacks posterior/rates.layer1"),
+        (lambda _, file: file["last"].pop("last_noise"), "lacks last/last_noise"),
         (lambda _, file: file.attrs.update(format_version=FORMAT_VERSION + 1), "Upgrade"),
     ],
 )

@@ -35,3 +35,12 @@ def test_too_few_or_unmoved_or_drifting_draws_fail(draws):
 def test_a_draw_that_blew_up_widens_both_tails():
     draws = xr.DataArray([[1.0, 2, 3, np.nan]])
     assert quantiles(draws, [0.2, 0.5, 0.9]).tolist() == [-np.inf, 2, np.inf]
+
+
+def test_tails_that_mix_slowly_fail_though_the_bulk_is_sound():
+    # The spread drifts slowly, which leaves the ranks of the draws all but independent.
+    spread = np.exp(np.sin(np.arange(500) * 2 * np.pi / 250) * 2)
+    found = judge({"a": GOOD, "b": GOOD * spread})
+    assert found.tail_ess < 400 < found.ess
+    assert found.r_hat < 1.02
+    assert (found.converged, found.tail_ess_of) == (False, "b")

@@ -36,9 +36,7 @@ def test_a_forecasts_folder_has_a_report(browser, rising, tmp_path):
     rising.save(tmp_path / "saved.nc")
     assert main(["forecast", str(tmp_path / "saved.nc"), "--horizon", "3", "--out", str(tmp_path)]) == 0
     page = opened(browser, tmp_path / "report.html")
-    assert (
-        page.get_by_role("status").inner_text().startswith("The fit converged, and the checks found nothing")
-    )
+    assert page.get_by_role("status").inner_text().startswith("The checks found nothing amiss")
     assert page.get_by_role("img").count() == 3
     medians = page.locator("table").first.locator("tbody td:nth-child(5)").all_inner_texts()
     assert [float(text.replace(",", "")) for text in medians] == rising.forecast(3).quantiles([0.5])[

@@ -12,6 +12,11 @@ real robust_counts_lpmf(int y, real mu, real phi, real share) {
   return robust_counts_lpmf({y} | [mu], [phi], [share]);
 }
 
+// The chance that the count y is one of the faulty reports.
+real faulty_chance(int y, real mu, real phi, real share) {
+  return share * exp(robust_counts_lpmf(y | mu, phi, 1.0) - robust_counts_lpmf(y | mu, phi, share));
+}
+
 // n draws of those counts.
 row_vector robust_counts_rng(int n, row_vector mu, row_vector phi, row_vector share) {
   row_vector[n] sound = dispersed_counts_rng(n, mu, phi);
