@@ -1,5 +1,6 @@
 """The model as users hold it."""
 
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -11,7 +12,9 @@ import tomli_w
 from bnode_stan.errors import InputError
 from bnode_stan.model.assembly import assemble
 from bnode_stan.model.description import Description
-from bnode_stan.model.parsing import suggestion
+from bnode_stan.model.draft import located
+from bnode_stan.model.misplaced import refuse_misplaced
+from bnode_stan.model.parsing import refuse_lookalikes, suggestion
 from bnode_stan.model.process_noise import NOISE_STEP
 from bnode_stan.model.system import System
 from bnode_stan.results.pages import element
@@ -20,6 +23,17 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LARGEST_FILE = 1_000_000
+
+
+def _toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        if place := re.search(r"line (\d+), column (\d+)", str(error)):
+            line = text.split("\n")[int(place[1]) - 1]
+            with located(f"line {place[1]}", line):
+                refuse_lookalikes(line[int(place[2]) - 1 :][:1])
+        raise
 
 
 class Model(Description):
@@ -38,7 +52,14 @@ class Model(Description):
             if path.stat().st_size > _LARGEST_FILE:
                 raise InputError(f"a model file may have {_LARGEST_FILE:,} bytes at most.")
             text = path.read_text(encoding_of(path.read_bytes()))
-            return cls(**tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " ")))  # as pasted from a page
+            keys = _toml(text.replace("\N{NO-BREAK SPACE}", " "))  # as pasted from a page
+            try:
+                model = cls(**keys)
+            except InputError:
+                refuse_misplaced(keys, None)
+                raise
+            refuse_misplaced(keys, model.system)
+            return model
         except OSError as error:
             raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from None
         except UnicodeDecodeError:

@@ -11,7 +11,7 @@ from bnode_stan.errors import InputError
 from bnode_stan.model.description import Description, Term
 from bnode_stan.model.expressions import ZERO, Expression, Name, Number, call, names
 from bnode_stan.model.families import Observation
-from bnode_stan.model.parsing import Scope, parse, parse_distribution, spelling, suggestion
+from bnode_stan.model.parsing import Scope, parse, parse_distribution, refuse_lookalikes, spelling, suggestion
 from bnode_stan.model.priors import PRIORS, Prior, prior
 from bnode_stan.model.system import COLUMN_SCALES, DAY, SPACING, TIME_NAME, Flow, Network, scale
 
@@ -122,6 +122,7 @@ class Draft:
     def flow_ends(self, text: str) -> tuple[str | None, str | None]:
         ends = [end.strip() or None for end in text.replace("\u2192", "->").split("->")]
         if len(ends) != 2 or ends[0] == ends[1]:
+            refuse_lookalikes(text)
             raise InputError('a flow is named like "S -> I", or "-> S" and "I ->" to enter and leave.')
         states = [name for name, role in self.roles.items() if role == "a state"]
         for end in ends:

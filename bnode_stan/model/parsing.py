@@ -19,6 +19,8 @@ MAX_DEPTH = 100
 
 _BINARY = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "pow"}
 _ALIASES = {"sigmoid": "inv_logit", "expit": "inv_logit", "fmin": "min", "fmax": "max", "fabs": "abs"}
+_PLAIN = dict.fromkeys("×·⋅∗∙•", "*") | dict.fromkeys("÷∕⁄", "/") | {"−": "-", "²": "**2", "³": "**3"}
+_PLAIN |= dict.fromkeys("‘’", "'") | dict.fromkeys("“”", '"')
 # A letter that marks Python's keywords as plain names while the text is parsed.
 _MARK = "\u01c3"
 
@@ -26,6 +28,22 @@ _MARK = "\u01c3"
 def spelling(name: str) -> str:
     """The name as Python's parser reads it: the micro sign and Greek mu, for one, are the same."""
     return unicodedata.normalize("NFKC", name)
+
+
+def refuse_lookalikes(text: str) -> None:
+    """Name a sign that a word processor or a web page has put in place of a plain one."""
+    for sign in text:
+        kind = unicodedata.category(sign)
+        if not sign.isascii() and kind[0] not in "LMZ" and kind != "Nd" and sign != "\N{RIGHTWARDS ARROW}":
+            plain = "-" if kind == "Pd" else _PLAIN.get(sign)
+            remedy = (
+                f"Type {plain} in its place"
+                if plain
+                else "Delete it"
+                if kind == "Cf"
+                else "Retype it plainly"
+            )
+            raise InputError(f'it holds "{sign}", the {unicodedata.name(sign, "sign").lower()}. {remedy}.')
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -81,6 +99,7 @@ def _syntax(text: str) -> ast.expr:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(marked, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
+        refuse_lookalikes(line)
         raise InputError("it is not an expression. Check the brackets, and write products with *.") from None
 
 
@@ -131,6 +150,7 @@ def _value(name: str, scope: Scope) -> Expression:
     if name in scope.values:
         return scope.values[name]
     if name not in scope.outputs:
+        refuse_lookalikes(name)
         raise InputError(f'unknown name "{name}". {suggestion(name, [*scope.values, *scope.outputs])}')
     if len(scope.outputs[name]) > 1:
         raise InputError(f"{name} has several outputs. Write {name}[0], {name}[1] and so on.")

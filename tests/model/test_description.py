@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -148,6 +150,76 @@ def test_a_file_gives_the_same_model_however_it_was_saved(tmp_path, encoding, ne
 def test_a_broken_file_is_refused_with_its_line(tmp_path):
     (tmp_path / "m.toml").write_text(FILE.replace('"-k * y"', "-k * y"))
     with pytest.raises(bnode.InputError, match=r"m.toml is not valid TOML.*line 7"):
+        bnode.Model.from_toml(tmp_path / "m.toml")
+
+
+SETTINGS = ["t0 = -3", "temperature = 10", "window = 4", 'window = "3 * dt"', 'solver = "bdf"', "step = 0.1"]
+SETTINGS += ["process_noise = true", "process_noise = 0.1", 'per_series = ["k"]', 'covariates = ["u"]']
+
+
+@pytest.mark.parametrize(
+    "table", ["constants", "parameters", "initial", "equations", "observe", "derived", "scales"]
+)
+def test_a_setting_under_the_wrong_table_is_refused_with_its_place(tmp_path, table):
+    text = FILE if f"[{table}]" in FILE else f"{FILE}[{table}]\n"
+    for line in SETTINGS:
+        (tmp_path / "m.toml").write_text(text.replace(f"[{table}]\n", f"[{table}]\n{line}\n"))
+        with pytest.raises(
+            bnode.InputError, match=rf"Move {line.split()[0]} from under \[{table}\] to the top"
+        ):
+            bnode.Model.from_toml(tmp_path / "m.toml")
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ('[neural_ode]\nstates = ["a"]\nt0 = 0', r"t0 from under \[neural_ode\] to the top"),
+        ('[neural_ode]\nstates = ["a"]\n[constants]\nprior_scale = 2', r"prior_scale .* to \[neural_ode\]"),
+        (FILE + '[networks.f]\ninputs = ["y"]\nprocess_noise = false', r"under \[networks.f\] to the top"),
+        (
+            FILE + "[process_noise]\nstep = 1\ntemperature = 2",
+            r"Move temperature from under \[process_noise\]",
+        ),
+    ],
+)
+def test_a_setting_in_the_wrong_section_is_refused_with_its_place(tmp_path, text, advice):
+    (tmp_path / "m.toml").write_text(text)
+    with pytest.raises(bnode.InputError, match=advice):
+        bnode.Model.from_toml(tmp_path / "m.toml")
+
+
+def test_a_name_that_the_model_uses_may_be_a_settings_too(tmp_path):
+    own = decay(
+        constants={"t0": 3},
+        derived={"step": "inv_logit(t - t0)"},
+        observe={"temperature": "normal(y, 1)", "window": "normal(y, 1)"},
+    )
+    for model in (
+        own,
+        bnode.Model.from_toml(Path(__file__).parents[2] / "examples/school.toml").fix({"process_noise": 0.1}),
+    ):
+        (tmp_path / "m.toml").write_text(model.to_toml())
+        assert bnode.Model.from_toml(tmp_path / "m.toml") == model
+
+
+@pytest.mark.parametrize(
+    ("plain", "pasted", "advice"),
+    [
+        ('"-k * y"', '"–k * y"', "en dash. Type - in"),
+        ('"-k * y"', '"0 — k * y"', "em dash. Type - in"),
+        ('"-k * y"', '"0 ‑ k * y"', "non-breaking hyphen"),
+        ('"-k * y"', '"-k × y"', r"multiplication sign. Type \* in"),
+        ('"-k * y"', '"-k·y"', r"middle dot. Type \* in"),
+        ('"-k * y"', '"-k * y²"', r"superscript two. Type \*\*2"),
+        ('"-k * y"', '"-k * \u200by"', "zero width space. Delete it"),
+        ('"-k * y"', "“-k * y”", 'line 7.*quotation mark. Type " in'),
+        ("y = 10", "y = –10", "line 5.*en dash"),
+        ('[equations]\ny = "-k * y"', '[flows]\n"y –>" = "k * y"', "en dash"),
+    ],
+)
+def test_a_sign_from_a_word_processor_is_named(tmp_path, plain, pasted, advice):
+    (tmp_path / "m.toml").write_text(FILE.replace(plain, pasted), encoding="utf-8")
+    with pytest.raises(bnode.InputError, match=advice):
         bnode.Model.from_toml(tmp_path / "m.toml")
 
 
