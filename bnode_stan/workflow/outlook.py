@@ -1,7 +1,7 @@
 """What people ask of an epidemic: R_t, growth, the peak, and the chance of passing a level."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,13 @@ import pandas as pd
 from bnode_stan.data.frame import SERIES, TIME
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.result import Fit, check_horizon
-from bnode_stan.model.expressions import Name, names, total
+from bnode_stan.model.expressions import Name
 from bnode_stan.model.parsing import suggestion
 from bnode_stan.results.summary import by_series
 from bnode_stan.samplers.settings import check
 from bnode_stan.workflow.curves import Axes, Curves, curves
-from bnode_stan.workflow.paths import change, paths, realised
+from bnode_stan.workflow.paths import change, paths
+from bnode_stan.workflow.reproduction import reproduction_number
 
 _LEVELS = {"q5": 0.05, "q50": 0.5, "q95": 0.95}
 
@@ -41,10 +42,10 @@ class Outlook:
 
 
 def outlook(fit: Fit, horizon: int, *, threshold: float | None = None, infectious: str = "I") -> Outlook:
-    """For the built-in model, or any with flows that the compartment `infectious` drives.
+    """For the built-in model, or any with flows of infection that the compartment `infectious` helps to drive.
 
-    R_t is the rate of those flows over the rate of leaving that compartment, and growth is its relative change
-    in a unit of time, which is a day for dates.
+    R_t is the largest eigenvalue of the next-generation matrix, over every stage of that infection. Growth is the
+    compartment's relative change in a unit of time, which is a day for dates.
     """
     check_horizon(horizon)
     check("threshold", threshold, math.isfinite, "a number")
@@ -53,14 +54,10 @@ def outlook(fit: Fit, horizon: int, *, threshold: float | None = None, infectiou
         raise InputError(
             f'The model has no compartment "{infectious}". {suggestion(infectious, system.compartments)}'
         )
-    leaving = [flow for flow in system.flows if flow.source == infectious]
-    infecting = [flow for flow in system.flows if flow not in leaving and infectious in names(flow.rate)]
-    if not (leaving and infecting):
-        raise InputError(
-            f'R_t needs a flow that "{infectious}" drives, and one out of it. Use derive instead.'
-        )
-    into, out = (total(realised(system, flow) for flow in flows) for flows in (infecting, leaving))
-    rates = curves(along, {"R_t": into / out, "growth": change(system, infectious) / Name(infectious)})
+    growth = curves(along, {"growth": change(system, infectious) / Name(infectious)})
+    rates = replace(
+        growth, draws={"R_t": along.labelled(reproduction_number(along, infectious))} | growth.draws
+    )
 
     assert along.future is not None
     rows = []

@@ -118,8 +118,48 @@ def test_the_outlook_of_an_sir_model_is_the_textbooks():
     assert (early["passes_threshold"], early["peak_at_horizon"]) == (1, 1)
 
 
+EVERYONE = "(S + E + I + J + R)"
+STAGES = {"E -> I": "0.5 * E", "I -> J": "0.4 * I", "I -> R": "0.1 * I", "J -> R": "0.2 * J"}
+
+
+@pytest.mark.parametrize(
+    ("flows", "expected"),
+    [
+        ({"S -> E": "b * S * (I + 0.5 * J) / 1000"}, 2 + 0.5 * 4),
+        ({"S -> E": f"b * S * (0.25 * E + I + J) / {EVERYONE}", "R -> S": "0.1 * R"}, 0.5 + 2 + 4),
+        ({"S -> E": "b * S * I / 1000", "-> H": "0.05 * I"}, 2),
+        ({"S -> E": "b * S * I / 1000", "S -> J": "b * S * I / 2000", "E ->": "0.5 * E"}, 1),
+        ({"S -> E": "b * S * H / 1000", "-> H": "3 * I", "H ->": "2 * H"}, 2 * 3 / 2),
+        ({"S -> E": "b * S * H / 1000", "V -> H": "0.08 * I * V / (V + H)", "H -> V": "0.02 * H"}, None),
+    ],
+    ids=[
+        "two stages",
+        "a changing population",
+        "a counter",
+        "a dead end and deaths",
+        "a reservoir",
+        "a vector",
+    ],
+)
+def test_r_t_is_that_of_the_next_generation_matrix(flows, expected):
+    starts = {"S": 990, "E": 0, "I": 10, "J": 0, "R": 0, "H": 0, "V": 500}
+    model = bnode.Model(
+        parameters={"b": "normal(0.7, 1e-6)"},
+        initial={state: x for state, x in starts.items() if state in " ".join(STAGES | flows)},
+        flows=STAGES | flows,
+        observe={"y": "normal(I, 1000)"},
+    )
+    fit = bnode.fit(model, pd.DataFrame({"time": [0, 3, 6], "y": 10.0}), chains=1, warmup=10, draws=5)
+    path = fit.tree["posterior"].to_dataset().mean(["chain", "draw"])
+    per_infection = 0.7 * path["S"] / 1000
+    wanted = expected * per_infection if expected else np.sqrt(per_infection / 0.02 * 0.16 * path["V"] / 500)
+    np.testing.assert_allclose(bnode.outlook(fit, 1).rates.draws["R_t"][0, :3], wanted, rtol=1e-4)
+
+
 def test_the_built_in_model_has_an_outlook(rising):
     found = bnode.outlook(rising, 4)
+    ratio = bnode.derive(rising, "flow(S, I) / flow(I, R)", 4).draws.popitem()[1]
+    np.testing.assert_allclose(found.rates.draws["R_t"], ratio)
     assert found.rates.draws["R_t"].isel(time=5).quantile(0.05) > 1
     assert len(found.plot()) == 2
 
