@@ -45,6 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     except OSError as error:
         message = f"{error.filename or 'A file'}: {error.strerror or error}."
+    except MemoryError:
+        message = "The memory ran out. Try fewer --draws or --cores, or a shorter --window."
     except KeyboardInterrupt:
         print("Stopped. The same command resumes a fit.", file=sys.stderr)
         return INTERRUPTED

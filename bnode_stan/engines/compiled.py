@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.in_process import InProcess
-from bnode_stan.engines.seam import SAMPLER_STATISTICS, Block, BlockDraws, StanProgram
+from bnode_stan.engines.seam import NOT_SAMPLED, SAMPLER_STATISTICS, Block, BlockDraws, StanProgram, explained
 from bnode_stan.engines.toolchain import build_environment, cache_folder, find_cmdstan
 from bnode_stan.errors import InputError
 
@@ -27,6 +27,7 @@ def require_cmdstan() -> Path:
     return cmdstan
 
 
+@explained("CmdStan could not build the model. Check its compiler, or use --engine stanli. It said")
 def executable(code: str) -> Path:
     """The compiled program, cached by its text, the flags in the environment, and which CmdStan built it."""
     import cmdstanpy
@@ -93,6 +94,7 @@ class Compiled:
             return -math.inf, np.zeros_like(position)
         return float(row[0]), row[1:]
 
+    @explained(NOT_SAMPLED)
     def nuts(self, block: Block) -> BlockDraws:
         # With all of warm-up in the last phase, CmdStan tunes the step size alone. An empty window that
         # ended any later than the start would reset the step to 1.

@@ -11,11 +11,31 @@ import stanli
 from stanio import parse_header
 
 from bnode_stan.arrays import Floats
-from bnode_stan.engines.seam import SAMPLER_STATISTICS, Block, BlockDraws, StanProgram
+from bnode_stan.engines.seam import (
+    NOT_BUILT,
+    NOT_SAMPLED,
+    SAMPLER_STATISTICS,
+    Block,
+    BlockDraws,
+    StanProgram,
+    explained,
+)
 
 _lowered = lru_cache(maxsize=16)(stanli.stan_to_mir)
 # stanli has an autodiff stack only on the thread that loaded it and on those that it starts; elsewhere it crashes.
 _LOADED_ON = threading.current_thread()
+
+
+class _InterruptWatch(stanli._InterruptWatch):  # type: ignore[misc]
+    """stanli takes over Ctrl-C while it samples, and forgets one that comes after its sampler last looked."""
+
+    def __exit__(self, *error: object) -> None:
+        super().__exit__(*error)
+        if self.tripped:
+            self.raise_interrupt()
+
+
+stanli._InterruptWatch = _InterruptWatch
 
 
 class InProcess:
@@ -28,10 +48,12 @@ class InProcess:
         return InProcess, (self.program,)
 
     @cached_property
+    @explained(NOT_BUILT)
     def _model(self) -> Any:
         return stanli.Model(mir=_lowered(self.program.code), data=dict(self.program.data))
 
     @cached_property
+    @explained(NOT_BUILT)
     def _bridge(self) -> Any:
         return stanli.bridgestan_model(mir=_lowered(self.program.code), data=dict(self.program.data))
 
@@ -60,7 +82,8 @@ class InProcess:
         return value if math.isfinite(value) else -math.inf
 
     def unconstrain(self, values: Mapping[str, Any]) -> Floats:
-        return np.asarray(self._model.unconstrain(dict(values)))
+        with explained("A starting value lies on a bound of its prior. Narrow the prior. Stan said"):
+            return np.asarray(self._model.unconstrain(dict(values)))
 
     def constrain(self, positions: Floats) -> dict[str, Floats]:
         """The parameters at each of the (..., size) positions."""
@@ -83,6 +106,7 @@ class InProcess:
         variables = parse_header(",".join(names)) if names else {}
         return {name: variable.extract_reshape(rows) for name, variable in variables.items()}
 
+    @explained(NOT_SAMPLED)
     def nuts(self, block: Block) -> BlockDraws:
         chains, starts, cores = len(block.starts), block.starts, block.cores
         if not threading.current_thread() is _LOADED_ON is threading.main_thread():

@@ -50,7 +50,8 @@ class Metric:
 
     @property
     def kind(self) -> str:
-        return "dense_e" if self.dense else "diag_e"
+        # Stan takes a matrix of one cell for singular if that is below 1e-8.
+        return "dense_e" if self.dense and len(self.variances) > 1 else "diag_e"
 
     @property
     def inverse(self) -> Floats:
@@ -58,4 +59,4 @@ class Metric:
         if not self.dense:
             return self.variances
         factor = self.positions(np.diag(np.sqrt(self.variances)))
-        return factor @ factor.T
+        return factor @ factor.T if self.kind == "dense_e" else np.square(factor[0])

@@ -1,12 +1,14 @@
 """What every engine takes and gives."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.metric import Metric
+from bnode_stan.errors import InputError
 
 SAMPLER_STATISTICS = {
     "lp__": "lp",
@@ -17,6 +19,24 @@ SAMPLER_STATISTICS = {
     "divergent__": "diverging",
     "energy__": "energy",
 }
+
+
+NOT_BUILT = "Stan refused the program or its data. Mend what it names"
+NOT_SAMPLED = (
+    "Stan's sampler could not go on. The usual cause is a parameter that neither its prior nor the data hold in, "
+    "so tighten any flat or very wide prior. Stan said"
+)
+
+
+@contextmanager
+def explained(advice: str) -> Iterator[None]:
+    """Turn an engine's own error into one that says what to do, followed by the engine's words."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (RuntimeError, ValueError) as error:
+        raise InputError(f"{advice}:\n{str(error).strip()[:2000]}") from error
 
 
 @dataclass(frozen=True)

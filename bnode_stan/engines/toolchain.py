@@ -25,12 +25,18 @@ def find_cmdstan() -> Path | None:
         return Path(cmdstanpy.cmdstan_path())
     except ValueError:
         prefix = cache_folder() / "cmdstan"
-        return prefix / "bin" / "cmdstan" if (prefix / "installed").exists() else None
+        return _cmdstan_in(prefix) if (prefix / "installed").exists() else None
+
+
+def _cmdstan_in(prefix: Path) -> Path:
+    """On Windows, conda keeps all that is not Python under Library."""
+    on_windows = prefix / "Library" / "bin" / "cmdstan"
+    return on_windows if on_windows.is_dir() else prefix / "bin" / "cmdstan"
 
 
 def install_cmdstan() -> Path:
     """Install CmdStan unless one is found, and return its folder."""
-    return find_cmdstan() or install_from_conda_forge("cmdstan", [_SPECIFICATION]) / "bin" / "cmdstan"
+    return find_cmdstan() or _cmdstan_in(install_from_conda_forge("cmdstan", [_SPECIFICATION]))
 
 
 def install_from_conda_forge(name: str, specifications: list[str]) -> Path:
@@ -59,7 +65,13 @@ def install_from_conda_forge(name: str, specifications: list[str]) -> Path:
 
 def build_environment(cmdstan: Path) -> dict[str, str]:
     """Variables for a build. A CmdStan from conda-forge links only with the compiler that came with it."""
-    compiler = next(iter(sorted(cmdstan.parent.glob("*-conda-*-c++"))), None)
-    if compiler is None:
-        return {}
-    return {"CXX": str(compiler), "PATH": f"{cmdstan.parent}{os.pathsep}{os.environ.get('PATH', '')}"}
+    programs = cmdstan.parent
+    if programs.parent.name == "Library":  # Windows, where the folders are those that `conda activate` adds
+        folders = [programs.parent / part / "bin" for part in ("ucrt64", "mingw-w64", "usr", "")]
+        compilers = sorted(programs.glob("*-w64-mingw32-g++.exe"))
+    else:
+        folders, compilers = [programs], sorted(programs.glob("*-conda-*-c++"))
+        if not compilers:
+            return {}
+    path = os.pathsep.join([*map(str, folders), os.environ.get("PATH", "")])
+    return {"PATH": path} | ({"CXX": compilers[0].as_posix()} if compilers else {})

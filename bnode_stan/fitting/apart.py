@@ -210,6 +210,7 @@ def restored_apart(tree: xr.DataTree, records: dict[str, Any]) -> Fits:
                 timed = [key for key in groups[clock].data_vars if TIME in groups[clock][key].dims]
                 groups[group] = groups[group].sel({TIME: groups[clock][timed].dropna(TIME, how="all")[TIME]})
         own_tree = _unpadded(groups)
+        own_tree.attrs = tree.attrs
         fits[name] = one = restored(own_tree, record)
         own_tree.attrs = tree.attrs | {
             "converged": int(one.diagnostics.converged),

@@ -19,6 +19,13 @@ def coordinates(engine: InProcess, chosen: dict[str, Any], otherwise: Any = Fals
     )
 
 
+def named_groups(problem: Problem, engine: InProcess) -> list[Integers]:
+    """The coordinates of each named parameter. All others are standardised, and only these may have any size."""
+    numbers = {problem.parts.symbols.value(name): i for i, name in enumerate(problem.system.parameters)}
+    labels = coordinates(engine, numbers, -1)
+    return [np.flatnonzero(labels == number) for number in numbers.values()]
+
+
 def loose_coordinates(problem: Problem, engine: InProcess) -> NDArray[np.bool_]:
     """The weights that the networks' symmetries move: all but the output biases."""
     of, chosen = problem.parts.symbols.of, dict[str, Any]()

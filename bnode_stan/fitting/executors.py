@@ -1,17 +1,31 @@
 """Running many fits: on local processes, or on any executor, such as a Dask cluster's."""
 
+import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, as_completed
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, Executor, as_completed
+from contextlib import contextmanager, suppress
+from multiprocessing import Pipe
 from typing import Any, TypeVar
 
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.progress import progress_bar
 from bnode_stan.fitting.sampling import usable_cores
 from bnode_stan.samplers.run import Progress
-from bnode_stan.samplers.settings import check_whole
+from bnode_stan.samplers.settings import check, check_whole
 
 Result = TypeVar("Result")
+
+
+def _end_with_parent(lifeline: Any) -> None:
+    """Only the parent holds the pipe's other end, so that closes however the parent dies."""
+
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager
@@ -30,11 +44,15 @@ def _opened(executor: Executor | str | None, cores: int) -> Iterator[Executor]:
     elif executor is None:
         from loky import ProcessPoolExecutor
 
-        pool = ProcessPoolExecutor(cores)
-        try:
-            yield pool
-        finally:
-            pool.shutdown(kill_workers=True)  # nothing is left running unless the work was interrupted
+        lifeline, held = Pipe(duplex=False)
+        pool = ProcessPoolExecutor(cores, initializer=_end_with_parent, initargs=(lifeline,))
+        with lifeline, held:
+            try:
+                yield pool
+            finally:
+                pool.shutdown(kill_workers=True)  # nothing is left running unless the work was interrupted
+    elif hasattr(executor, "get_executor"):  # a Dask client, whose own futures are of another kind
+        yield executor.get_executor(pure=False)
     else:
         yield executor
 
@@ -46,12 +64,15 @@ def run_all(
     cores: int | None,
     progress: bool,
 ) -> Iterator[tuple[int, Result]]:
-    """Each task's index and result, as it ends. `executor` may be a Dask scheduler's address."""
+    """Each task's index and result, as it ends. `executor` may also be a Dask client, or a scheduler's address."""
+    wanted = "an Executor of concurrent.futures, a Dask Client, or a Dask scheduler's address"
+    check("executor", executor, lambda given: isinstance(given, str) or hasattr(given, "submit"), wanted)
     check_whole("cores", cores, 1)
     cores = min(cores or usable_cores(), len(tasks))
     with progress_bar(progress) as report:
+        report(Progress("fitting", 0, len(tasks)))
         for done, ended in enumerate(_ended(work, tasks, executor, cores), 1):
-            report(Progress("sampling", done, len(tasks)))
+            report(Progress("fitting", done, len(tasks)))
             yield ended
 
 
@@ -63,5 +84,11 @@ def _ended(
         return
     with _opened(executor, cores) as pool:
         futures = {pool.submit(work, *task): index for index, task in enumerate(tasks)}
-        for future in as_completed(futures):
-            yield futures.pop(future), future.result()
+        try:
+            for future in as_completed(futures):
+                yield futures.pop(future), future.result()
+        except BrokenExecutor as error:
+            raise InputError("A worker died, most likely for lack of memory. Try fewer --cores.") from error
+        finally:
+            for future in futures:
+                future.cancel()

@@ -30,8 +30,8 @@ def run_forward(
 
     problem = replace(problem, followed=problem.forcing_at(values))
     positions = _positions(problem.forecast_program(points, from_start=from_start), values)
+    trial = positions[:: max(len(positions) // _TRIAL_DRAWS, 1)]
     if problem.stepping.method == "rk4":
-        trial = positions[:: max(len(positions) // _TRIAL_DRAWS, 1)]
         coarse = solved(problem, trial)["future_states"]
         for _ in range(_MOST_HALVINGS):
             problem = problem.stepped(step=problem.stepping.step / 2)
@@ -42,10 +42,16 @@ def run_forward(
                 break
             coarse = fine
         problem = problem.stepped(method="rk45")
-    output = solved(problem.stepped(tolerance=1e-9), positions)
+    problem = problem.stepped(tolerance=min(problem.stepping.tolerance, 1e-9))
+    # A state far smaller than the data and the starts is lost within the usual absolute tolerance.
+    lower = problem.stepped(floor=problem.stepping.floor * 1e-12)
+    usual, closer = (solved(variant, trial)["future_states"] for variant in (problem, lower))
+    if not _agree(usual, closer) and np.isfinite(closer).sum() >= np.isfinite(usual).sum():
+        problem = lower
+    output = solved(problem, positions)
     failed = np.isnan(output["last_state"]).any(axis=(1, 2))
     if failed.any():
-        other = problem.stepped(method="bdf", tolerance=1e-9, max_steps=100_000)
+        other = problem.stepped(method="bdf", max_steps=100_000)
         for name, again in solved(other, positions[failed]).items():
             output[name][failed] = again
     return output

@@ -27,6 +27,7 @@ def judged(
     seen, own, posterior = (
         tree[group].to_dataset() for group in ("observed_data", "posterior_predictive", "posterior")
     )
+    system = system.without_priors() if tree.attrs.get("sampler") == "mle" else system
     replicated = replicated_in(system.observations, seen, replicates or own, posterior)
     return verdict_on(
         replicated, diagnostics, prior_conflicts(*prior_and_posterior(system, known, posterior))

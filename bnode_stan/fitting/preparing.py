@@ -10,7 +10,7 @@ from bnode_stan.errors import InputError
 from bnode_stan.fitting.binding import bind, bind_dataset
 from bnode_stan.fitting.model import Model
 from bnode_stan.fitting.starts import find_starts, guesses
-from bnode_stan.fitting.stepping import is_stiff, refined, step_error
+from bnode_stan.fitting.stepping import is_stiff, may_refine, refined, step_error
 from bnode_stan.program.problem import Problem
 from bnode_stan.program.scales import Sketch
 from bnode_stan.samplers.workers import Workers
@@ -40,17 +40,13 @@ def prepare(
             if undecided:  # the priors' guesses may be stiffer than the posterior, or less so
                 problem = problem.stepped(method="bdf" if is_stiff(problem, probes) else "rk45")
             return problem, probes
-        if not may_refine(model, problem):
+        if not (found or (problem.stepping.method == "rk4" and may_refine(model, problem))):
             raise InputError(
                 "The density is zero, or the solve fails, at every start tried. Check for a log or a root of "
                 "something that can be negative, an sd that can be zero, a compartment that starts or goes "
                 "below zero, and priors that exclude the data. For a stiff system, try --solver bdf."
             )
         problem = refined(problem, error, probes)
-
-
-def may_refine(model: Model, problem: Problem) -> bool:
-    return problem.stepping.method == "rk4" and not model.step
 
 
 def improved(model: Model, problem: Problem, positions: Floats, error: float, allowed: float) -> Problem:

@@ -1,26 +1,72 @@
-"""A progress bar on standard error."""
+"""Progress on standard error: a bar on a terminal or in a notebook, and elsewhere a line now and then."""
 
+import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from datetime import timedelta
 
 from rich import progress as bars
 from rich.console import Console
 
 from bnode_stan.samplers.run import Progress
 
-_PHASES = {"warmup": "Warming up", "sampling": "Sampling", "optimising": "Optimising"}
+Report = Callable[[Progress], None]
+
+_FIRST_PHASE = "Finding starts"
+_PHASES = {
+    "warmup": ("Warming up", "iterations"),
+    "sampling": ("Sampling", "draws a chain"),
+    "optimising": ("Optimising", "starts"),
+    "fitting": ("Fitting", "fits"),
+}
+_FIRST_WAIT, _LONGEST_WAIT = 10.0, 120.0  # seconds between lines
+
+
+def progress_bar(shown: bool) -> AbstractContextManager[Report]:
+    if not shown:
+        return nullcontext(lambda _: None)
+    console = Console(stderr=True)
+    return _bar(console) if console.is_terminal or console.is_jupyter else _lines()
 
 
 @contextmanager
-def progress_bar(shown: bool) -> Iterator[Callable[[Progress], None]]:
-    """It is drawn only on a terminal or in a notebook, and goes when the work is done."""
-    console = Console(stderr=True)
+def _bar(console: Console) -> Iterator[Report]:
+    """It goes when the work is done."""
     columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TaskProgressColumn()
-    hidden = not (shown and (console.is_terminal or console.is_jupyter))
-    with bars.Progress(
-        *columns, bars.TimeElapsedColumn(), console=console, transient=True, disable=hidden
-    ) as bar:
-        task = bar.add_task("Finding starts", total=None)
+    with bars.Progress(*columns, bars.TimeElapsedColumn(), console=console, transient=True) as bar:
+        task = bar.add_task(_FIRST_PHASE, total=None)
         yield lambda now: bar.update(
-            task, description=_PHASES[now.phase], completed=now.done, total=now.total + 1
+            task, description=_PHASES[now.phase][0], completed=now.done, total=now.total + 1
         )
+
+
+@contextmanager
+def _lines() -> Iterator[Report]:
+    """A thread of their own writes them, since one step of the work may take minutes."""
+    latest, began, ended = _FIRST_PHASE, time.monotonic(), threading.Event()
+
+    def report(now: Progress) -> None:
+        nonlocal latest
+        phase, unit = _PHASES[now.phase]
+        latest = f"{phase}, {now.done:,} of {now.total:,} {unit}"
+
+    def write() -> None:
+        wait = _FIRST_WAIT
+        with suppress(OSError):  # the reader has gone
+            while not ended.wait(wait):
+                print(
+                    f"{timedelta(seconds=round(time.monotonic() - began))} {latest}.",
+                    file=sys.stderr,
+                    flush=True,
+                )
+                wait = min(1.5 * wait, _LONGEST_WAIT)
+
+    writer = threading.Thread(target=write, daemon=True)
+    writer.start()
+    try:
+        yield report
+    finally:
+        ended.set()
+        writer.join()

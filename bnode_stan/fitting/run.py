@@ -123,7 +123,11 @@ def fit(
                     break
             problem, starts = better, drawn.positions[:, -1]
     if error > MOST_ERROR:
-        coarse = f"A step of {model.step:g} is too coarse for these data. Shorten it, or leave it out."
+        coarse = (
+            f"A step of {model.step:g} is too coarse for these data. Shorten it, or leave it out."
+            if problem.stepping.method == "rk4"
+            else "Even at its tightest tolerance the solver is too coarse for these data. The system may be chaotic."
+        )
         diagnostics = replace(diagnostics, problems=(*diagnostics.problems, coarse))
     if quietened:
         exact = (
@@ -137,16 +141,16 @@ def fit(
     groups |= _tempering_groups(problem, drawn, runs.smooth)
     groups |= prior_groups(problem, np.random.default_rng([seed, 5]))
     tree = xr.DataTree.from_dict(groups | {"constant_data": trees.frame_dataset(frame)})
-    replicates = _replicates_of_a_point(problem, drawn, seed) if isinstance(chosen, Optimise) else None
-    verdict = judged(problem.system, problem.known, tree, diagnostics, replicates)
     tree.attrs = {
         "sampler": sampler,
         "engine": engine,
         "seed": str(seed),
         "converged": int(diagnostics.converged),
-        "verdict": verdict.state,
     }
     tree.attrs |= {f"{name}_version": version(name) for name in ("bnode_stan", "stanli", "cmdstanpy")}
+    replicates = _replicates_of_a_point(problem, drawn, seed) if isinstance(chosen, Optimise) else None
+    verdict = judged(problem.system, problem.known, tree, diagnostics, replicates)
+    tree.attrs["verdict"] = verdict.state
     return Fit(model, frame, problem.scales, problem.stepping, sampler, seed, verdict, tree, future)
 
 
@@ -157,8 +161,7 @@ def _replicates_of_a_point(problem: Problem, drawn: Draws, seed: int) -> xr.Data
 
 
 def _step_error(problem: Problem, drawn: Draws, smooth: SmoothLadder | None) -> float:
-    stepped = problem.stepping.method == "rk4" and not (smooth and not smooth.pinned)
-    return step_error(problem, drawn.positions) if stepped else 0.0
+    return 0.0 if smooth and not smooth.pinned else step_error(problem, drawn.positions)
 
 
 def _tempering_groups(problem: Problem, drawn: Draws, smooth: SmoothLadder | None) -> dict[str, xr.Dataset]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,14 @@ from bnode_stan.engines.in_process import InProcess
 from bnode_stan.engines.preconditioned import Preconditioned
 from bnode_stan.engines.seam import StanProgram
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.coordinates import loose_coordinates, series_coordinates
+from bnode_stan.fitting.coordinates import loose_coordinates, named_groups, series_coordinates
 from bnode_stan.fitting.guided import Guide
 from bnode_stan.fitting.smooth_runs import SmoothLadder
+from bnode_stan.fitting.starts import guesses
 from bnode_stan.program.guides import noisy_copy
 from bnode_stan.program.minibatches import minibatches
 from bnode_stan.program.problem import Problem
+from bnode_stan.program.scales import Sketch
 from bnode_stan.samplers import driver
 from bnode_stan.samplers.checkpoints import checkpoint_file, prune
 from bnode_stan.samplers.metric import at_starts, first_metric
@@ -38,6 +40,7 @@ from bnode_stan.samplers.settings import (
 )
 from bnode_stan.samplers.stan_targets import SplitStanTarget, StanTarget
 from bnode_stan.samplers.target import Target
+from bnode_stan.samplers.units import natural_units
 from bnode_stan.samplers.workers import Workers
 
 SAMPLERS = ("nuts", *SAMPLER_NAMES)
@@ -104,22 +107,30 @@ class Runs:
 
     def begin(self, problem: Problem, starts: Floats) -> Run | Optima:
         settings, system = self._plan.settings, problem.system
-        program = problem.fit_program(jacobians=not isinstance(settings, Optimise))
+        sampled = problem
+        if isinstance(settings, Optimise) and settings.objective == "mle":
+            # Taking a very tight prior away from the posterior would leave the likelihood no digits.
+            sampled = replace(problem, system=system.without_priors(), followed=problem.forcing)
+        program = sampled.fit_program(jacobians=not isinstance(settings, Optimise))
         if isinstance(settings, Nuts):
             if copy := noisy_copy(problem):
                 guide = Guide(problem, copy)
                 return self._nuts(copy, guide.program, settings, guide.guided(starts), guide.exact)
             return self._nuts(problem, program, settings, starts)
-        loose = loose_coordinates(problem, InProcess(program))
+        engine, rng = InProcess(program), np.random.default_rng([self._plan.seed, 1])
+        loose = loose_coordinates(problem, engine)
         batches = []
         if isinstance(settings, Langevin) and settings.minibatches:
             batches = minibatches(problem, settings.batch_size)
             used = f"one of {len(batches)} minibatches" if batches else "all the data"
             self.notes = (f"Each step of SGLD used {used}.",)
         target = SplitStanTarget(program, batches, proper_prior=system.proper)
+        target.groups = named_groups(problem, engine)
+        if isinstance(settings, Optimise) and (lacking := settings.starts - len(starts)) > 0:
+            more = guesses(problem, Sketch(system, problem.data), lacking, rng)
+            starts = np.vstack([starts, *(x for x in map(engine.unconstrain, more) if np.isfinite(x).all())])
         if not isinstance(settings, SmoothTempering):
             return self.on_target(target, starts, loose)
-        rng = np.random.default_rng([self._plan.seed, 1])
         self.smooth = smooth = SmoothLadder(problem, settings, target, starts, rng, self._workers)
         self.notes = smooth.notes()
         metric = self._metric(target, smooth.starts, loose) if smooth.pinned else None
@@ -154,7 +165,8 @@ class Runs:
             return None
         metric = first_metric(np.zeros(target.size, dtype=bool) if loose is None else loose)
         if len(metric.places) < _LEAST_DENSE * target.size:
-            return None
+            units = natural_units(target.log_density_gradient, starts[0], target.groups)
+            return None if units is None else np.square(units)
         return at_starts(target, metric, starts, self._workers).inverse
 
     def _nuts(
@@ -167,7 +179,7 @@ class Runs:
     ) -> Run:
         """On a program that has the coordinates of the problem's own."""
         plan, target, own = self._plan, StanTarget(program), InProcess(problem.fit_program())
-        engine = _ENGINES[plan.engine](program)
+        engine, target.groups = _ENGINES[plan.engine](program), named_groups(problem, own)
         series = series_coordinates(problem, own) if isinstance(engine, Preconditioned) else None
         metric = first_metric(loose_coordinates(problem, own), series)
         chains = NutsChains(engine, target, settings, plan.cores, starts, metric, shown)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.coordinates import coordinates
+from bnode_stan.fitting.coordinates import coordinates, named_groups
 from bnode_stan.model.expressions import evaluate, names
 from bnode_stan.model.system import scale
 from bnode_stan.program.centring import hazard, is_infection
@@ -112,7 +112,7 @@ def climbed(problem: Problem, candidates: list[Values], count: int, workers: Wor
     """The ends of climbs from the `count` best candidates, the highest first. Empty if none is possible."""
     program = problem.fit_program()
     target, engine = _Climbable(program), InProcess(program)
-    target.held = _held(problem, engine)
+    target.held, target.groups = _held(problem, engine), named_groups(problem, engine)
     positions = [engine.unconstrain(values) for values in candidates]
     heights = np.array(workers.share(target.log_density, positions))
     best = [positions[i] for i in np.argsort(-heights, kind="stable")[:count] if heights[i] > -np.inf]

@@ -1,4 +1,4 @@
-"""Choosing a solver and its step, and checking fixed steps against a far more accurate solve."""
+"""Choosing a solver and its step or tolerance, and checking those against a far more accurate solve."""
 
 import math
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.in_process import InProcess
+from bnode_stan.fitting.model import Model
+from bnode_stan.model.expressions import Name
 from bnode_stan.program.forcing import MAX_STEPS
 from bnode_stan.program.problem import Problem
 
@@ -13,6 +15,8 @@ from bnode_stan.program.problem import Problem
 MOST_ERROR = 0.2
 _CHECKED_DRAWS = 32
 _FINEST = 64  # steps to a reporting period, beyond which an adaptive solver is the cheaper
+_LEAST_TOLERANCE = 1e-12
+_STATE_ERROR = 1e-3  # of a state's largest value, which counts as MOST_ERROR
 
 
 def _densities(problem: Problem, positions: Floats) -> Floats:
@@ -38,9 +42,14 @@ def _references(problem: Problem) -> list[Problem]:
 
 
 def step_error(problem: Problem, positions: Floats) -> float:
-    """The sd, over draws, of the error that fixed steps make in the log density; for one draw, its size."""
+    """The error that the solver makes at these draws, in nats.
+
+    For fixed steps it is the sd of the error in the log density; for one draw, its size.
+    """
     flat = positions.reshape(-1, positions.shape[-1])
     chosen = flat[np.unique(np.linspace(0, len(flat) - 1, _CHECKED_DRAWS).astype(int))]
+    if problem.stepping.method != "rk4":
+        return _tolerance_error(problem, chosen[::4])
     fixed = _densities(problem, chosen)
     for reference in _references(problem):
         with np.errstate(invalid="ignore"):
@@ -51,8 +60,41 @@ def step_error(problem: Problem, positions: Floats) -> float:
     return math.inf
 
 
+def _tolerance_error(problem: Problem, positions: Floats) -> float:
+    """Of the likelihood's terms or of the states. Those are solved without derivatives, and so less closely."""
+    own, exact = (
+        InProcess(variant.fit_program(generate=True)).generate(positions, 1)
+        for variant in (problem, _tightened(problem))
+    )
+    with np.errstate(all="ignore"):
+        terms = np.linalg.norm(own["log_lik"] - exact["log_lik"], axis=-1)
+        rows = [row for row, tree in enumerate(problem.system.reported.values()) if isinstance(tree, Name)]
+        gaps, sizes = (
+            np.abs(x[:, rows]).max(axis=-1) for x in (own["states"] - exact["states"], exact["states"])
+        )
+        states = np.where(sizes > 0, gaps / sizes, 0)
+    errors = np.maximum(terms, states.max(axis=-1, initial=0) * MOST_ERROR / _STATE_ERROR)
+    # A draw that fails here needs closer tolerances. One that fails only under those tells nothing.
+    errors = np.where(np.isnan(own["log_lik"]).any(axis=-1), np.inf, np.nan_to_num(errors))
+    return float(np.quantile(errors, 0.5, method="higher"))
+
+
+def _tightened(problem: Problem) -> Problem:
+    return problem.stepped(tolerance=problem.stepping.tolerance / 100, floor=problem.stepping.floor * 1e-4)
+
+
+def may_refine(model: Model, problem: Problem) -> bool:
+    stepping = problem.stepping
+    return not model.step if stepping.method == "rk4" else stepping.tolerance > 2 * _LEAST_TOLERANCE
+
+
 def refined(problem: Problem, error: float, positions: Floats) -> Problem:
-    """With a step that should bring the error well within bounds, or else with an adaptive solver."""
+    """With a step that should bring the error well within bounds, or else with an adaptive solver.
+
+    An adaptive solver gets tighter tolerances.
+    """
+    if problem.stepping.method != "rk4":
+        return _tightened(problem)
     period = problem.data.clock.spacing.length
     present = max(round(period / problem.stepping.step), 1)
     wanted = max(math.ceil(present * min((2 * error / MOST_ERROR) ** 0.25, 4)), present + 1)

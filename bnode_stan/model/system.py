@@ -1,6 +1,6 @@
 """The checked system that every form of model comes down to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -139,6 +139,11 @@ class System:
             touched = [group for group in groups if group & ends]
             groups = [group for group in groups if not group & ends] + [ends.union(*touched)]
         return [[state for state in self.states if state in group] for group in groups if None not in group]
+
+    def without_priors(self) -> "System":
+        """With flat priors on the named parameters, within the same bounds."""
+        flat = {name: Prior("flat", (), prior.lower, prior.upper) for name, prior in self.parameters.items()}
+        return replace(self, parameters=flat)
 
     def counts_incidence(self, column: str) -> bool:
         used = names(*self.observations[column].arguments.values())

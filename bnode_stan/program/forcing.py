@@ -72,7 +72,7 @@ def forcing(system: System, known: Mapping[str, float], unknown: Mapping[str, Fl
     return Forcing(tuple(dict.fromkeys(fixed)), tuple(dict.fromkeys(moving)))
 
 
-def _terms(tree: Expression, within_sum: bool = False) -> list[Call]:
+def _terms(tree: Expression) -> list[Call]:
     """The parts that can be narrower than what they are made of, the inner ones first.
 
     Those are the curved functions of t, and the sums and products of several: two switches make a pulse.
@@ -80,11 +80,17 @@ def _terms(tree: Expression, within_sum: bool = False) -> list[Call]:
     """
     if not isinstance(tree, Call) or TIME_NAME not in names(tree):
         return []
-    is_sum = tree.function in ("+", "-")
-    inner = [_terms(argument, is_sum) for argument in tree.arguments]
+    parts = _added(tree) if tree.function in ("+", "-") else tree.arguments
+    inner = [terms for part in parts if (terms := _terms(part))]
     found = [term for terms in inner for term in terms]
-    joins = len(found) > 1 and not within_sum if is_sum else sum(map(bool, inner)) > 1
-    return [*found, tree] if joins or _is_curved(tree) else found
+    return [*found, tree] if len(inner) > 1 or _is_curved(tree) else found
+
+
+def _added(tree: Expression) -> list[Expression]:
+    """The parts of a sum, however long. Anything else is its own one part."""
+    if isinstance(tree, Call) and tree.function in ("+", "-"):
+        return [part for argument in tree.arguments for part in _added(argument)]
+    return [tree]
 
 
 def _is_curved(part: Call) -> bool:
@@ -177,8 +183,7 @@ def _area(term: Expression, mesh: Floats) -> float:
     """Between the term and its mean, and no less than what rounding could make of it."""
     times, widths = _middles(mesh), np.diff(mesh)
     values = np.nan_to_num(_at(term, times))
-    added = term.arguments if isinstance(term, Call) and term.function in ("+", "-") else (term,)
-    rounding = 1e-9 * np.nan_to_num(np.abs(_at(added[0], times)))
+    rounding = 1e-9 * np.nan_to_num(sum(np.abs(_at(part, times)) for part in _added(term)))
     return float((np.abs(values - np.average(values, weights=widths)) + rounding) @ widths) + 1e-250
 
 

@@ -22,7 +22,7 @@ from bnode_stan.program.forecast_text import forecast_text
 from bnode_stan.program.grid import Grid, noise_knots
 from bnode_stan.program.networks import SCALE_KINDS
 from bnode_stan.program.parts import FUTURE, Parts
-from bnode_stan.program.scales import Scales, Sketch
+from bnode_stan.program.scales import Scales, Sketch, medians
 
 # With fewer intervals, or a smaller count in one, the data do not pin the noise down.
 _CENTRE_FROM, _CENTRE_COUNT = 4, 5
@@ -36,6 +36,7 @@ class Stepping:
     step: float  # the longest that rk4 takes
     tolerance: float = 1e-6
     max_steps: int = 10_000  # between two times, for the adaptive solvers
+    floor: float = 1.0  # on their absolute tolerance, for states far smaller than the data and the starts
 
     def __post_init__(self) -> None:
         # The method is written into Stan text, and may come from a stranger's file.
@@ -219,15 +220,23 @@ class Problem:
         return values | {
             "n_series": data.n_series,
             "start_time": data.start,
-            "tolerance": [self.stepping.tolerance, self.stepping.tolerance * self._smallest()],
+            "tolerance": [
+                self.stepping.tolerance,
+                self.stepping.tolerance * self.stepping.floor * self._smallest,
+            ],
             "max_steps": self.stepping.max_steps,
         }
 
+    @cached_property
     def _smallest(self) -> float:
         """The size of the smallest quantity that must keep its digits, whatever the units."""
         sizes = [np.nanmax(np.abs(values), initial=0) for values in self.data.values.values()]
-        starts = [tree for tree in self.system.initial.values() if names(tree) <= set(self.known)]
-        sizes += [np.abs(evaluate(tree, self.known)).max() for tree in starts]
+        logged = [column for column, seen in self.system.observations.items() if seen.family == "lognormal"]
+        sizes += [np.nanmin(self.data.values[column], initial=1) for column in logged]
+        usual = self.known | medians(self.system, self.known)
+        starts = [tree for tree in self.system.initial.values() if names(tree) <= set(usual)]
+        # The median of a very skewed prior says nothing of the start, so it counts only down to a point.
+        sizes += [max(size, 1e-12) for tree in starts if (size := np.abs(evaluate(tree, usual)).max()) > 0]
         # Counts and logs of data tell apart values of a state that is dying out.
         relative = self.system.flows or any(
             seen.counts or seen.family == "lognormal" for seen in self.system.observations.values()

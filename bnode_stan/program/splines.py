@@ -45,8 +45,10 @@ class Splines:
         kinks = np.zeros(len(nodes), dtype=bool)
         for name in self._gridded.parts.solve.covariates:
             kinks[1:-1] |= np.diff(self._covariate(name, middles)).any(axis=0)
-        # A counted flow is integrated from node to node.
-        gap = 0 if self.problem.system.counted_flows else 0.95 * self.spacing
+        # A counted flow is integrated from node to node, and a narrow term in t needs the nodes that follow it.
+        even = np.linspace(nodes[0], nodes[-1], round(np.ptp(nodes) / self.spacing) + 1)
+        narrow = len(self.problem.forcing.cut(even)) > len(even)
+        gap = 0 if narrow or self.problem.system.counted_flows else 0.95 * self.spacing
         knots = [nodes[0]] * (_DEGREE + 1)
         for node, kink in zip(nodes[1:-1], kinks[1:-1], strict=True):
             if kink or (node - knots[-1] >= gap and nodes[-1] - node >= gap / 2):

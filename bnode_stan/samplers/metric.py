@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from bnode_stan.arrays import Floats, Integers
 from bnode_stan.engines.metric import Dense, Metric
 from bnode_stan.samplers.target import Target
+from bnode_stan.samplers.units import natural_units
 from bnode_stan.samplers.workers import Workers
 
 SHARED = -1
@@ -84,6 +85,8 @@ def from_curvature(target: Target, metric: Metric, positions: Floats, workers: W
 
 def at_starts(target: Target, metric: Metric, starts: Floats, workers: Workers) -> Metric:
     """From curvature alone, with no scale known: each pass probes at the scale that the last one found."""
+    if (units := natural_units(target.log_density_gradient, starts[0], target.groups)) is not None:
+        metric = _in_units(metric, units)
     for _ in range(4):
         before, metric = metric, from_curvature(target, metric, starts[:2], workers)
         # The new factor is the old one times orthogonal columns, whose lengths say how each variance grew.
@@ -94,6 +97,13 @@ def at_starts(target: Target, metric: Metric, starts: Floats, workers: Workers) 
         if max(growths, default=0) < 0.98 * _MOST_GROWTH:
             break
     return metric
+
+
+def _in_units(metric: Metric, units: Floats) -> Metric:
+    variances = np.square(units)
+    variances[metric.places] = 1
+    blocks = (Dense(x.places, units[x.places][..., None] * np.eye(x.places.shape[1])) for x in metric.dense)
+    return Metric(variances, tuple(blocks))
 
 
 def from_draws(metric: Metric, positions: Floats, gradients: Floats) -> Metric:

@@ -33,10 +33,11 @@ class Mixtures:
 
     @cached_property
     def _prepared(self) -> tuple[Floats, Floats, Floats]:
-        heights = self.weights / np.diagonal(self.roots, axis1=-1, axis2=-2).prod(axis=-1)
+        with np.errstate(divide="ignore"):
+            heights = np.log(self.weights) - np.log(np.diagonal(self.roots, axis1=-1, axis2=-2)).sum(axis=-1)
         ends = self.weights.cumsum(axis=1)
         inverses = np.ascontiguousarray(np.linalg.inv(self.roots).mT, dtype=float)
-        return inverses, heights[:, None], (ends / ends[:, -1:])[:, None]
+        return inverses, heights[..., None], (ends / ends[:, -1:])[:, None]
 
     def draw(self, chains: int, rng: Generator) -> Floats:
         rungs, _, size = self.means.shape
@@ -50,9 +51,8 @@ class Mixtures:
         """Of (rungs, count, size) positions, up to a constant."""
         inverses, heights, _ = self._prepared
         white = (positions[:, None] - self.means[:, :, None]) @ inverses
-        kernels = (1 + np.vecdot(white, white) / _DEGREES) ** (-(_DEGREES + positions.shape[-1]) / 2)
-        with np.errstate(divide="ignore"):
-            return np.asarray(np.log((heights @ kernels)[:, 0]))
+        kernels = np.log1p(np.vecdot(white, white) / _DEGREES) * -(_DEGREES + positions.shape[-1]) / 2
+        return np.asarray(np.logaddexp.reduce(heights + kernels, axis=1))
 
 
 def _best(points: Floats, shape: Floats) -> Mixtures:

@@ -16,9 +16,8 @@ from bnode_stan.samplers.draws import Draws
 from bnode_stan.samplers.run import Progress
 from bnode_stan.samplers.settings import Optimise
 from bnode_stan.samplers.target import Target
+from bnode_stan.samplers.units import Groups, Objective, natural_units
 from bnode_stan.samplers.workers import Workers
-
-Objective = Callable[[Floats], tuple[float, Floats]]
 
 
 @dataclass(frozen=True)
@@ -72,13 +71,13 @@ def optimise(
         surplus, surplus_gradient = left_out(position)
         return value - surplus if surplus > -math.inf else surplus, gradient - surplus_gradient
 
-    return _climb_all(objective, settings, starts, workers, progress)
+    return _climb_all(objective, settings, starts, target.groups, workers, progress)
 
 
 def best_starts(target: Target, candidates: Floats, chains: int, workers: Workers) -> Floats:
     """The highest `chains` points after a short climb of the sampled density from each candidate."""
     settings = Optimise(iterations=100, tolerance=0.01)
-    ends = _climb_all(target.log_density_gradient, settings, candidates, workers, None).ends
+    ends = _climb_all(target.log_density_gradient, settings, candidates, target.groups, workers, None).ends
     return np.resize([end.position for end in ends if end.value > -math.inf], (chains, target.size))
 
 
@@ -103,13 +102,14 @@ def _climb_all(
     objective: Objective,
     settings: Optimise,
     starts: Floats,
+    groups: Groups,
     workers: Workers,
     progress: Callable[[Progress], None] | None,
 ) -> Optima:
     finished = count(1)
 
     def climbing(start: Floats) -> Optimum:
-        end = climb(objective, settings, start)
+        end = climb(objective, settings, start, groups)
         if progress:
             progress(Progress("optimising", next(finished), len(starts)))
         return end
@@ -120,19 +120,23 @@ def _climb_all(
     return Optima(ends)
 
 
-def climb(objective: Objective, settings: Optimise, position: Floats) -> Optimum:
-    """L-BFGS, restarted until it gains nothing, since a failure or a kink can stop it early."""
+def climb(objective: Objective, settings: Optimise, position: Floats, groups: Groups = None) -> Optimum:
+    """L-BFGS, restarted until it gains nothing, since a failure or a kink can stop it early.
+
+    Each search runs in the natural units of the place where it begins, which `groups` help to measure.
+    """
     value = objective(position)[0]
     failures, evaluations = int(value == -math.inf), 1
 
-    def loss(trial: Floats) -> tuple[float, Floats]:
+    def loss(scaled: Floats, units: Floats) -> tuple[float, Floats]:
         nonlocal position, value, failures, evaluations
+        trial = scaled * units
         trial_value, gradient = objective(trial)
         evaluations += 1
         if trial_value > value:
-            position, value = trial.copy(), trial_value
+            position, value = trial, trial_value
         if trial_value > -math.inf:
-            return -trial_value, -gradient
+            return -trial_value, -gradient * units
         failures += 1
         # The line search gives up at infinity, but backs away from a finite loss.
         return -value + abs(value) + 1, np.zeros_like(trial)
@@ -142,9 +146,10 @@ def climb(objective: Objective, settings: Optimise, position: Floats) -> Optimum
     while remaining > 0 and value > -math.inf:
         before, earlier_failures = value, failures
         with np.errstate(over="ignore", invalid="ignore"):
-            result = search(
-                position, options={"maxiter": remaining, "ftol": 1e-11, "gtol": 1e-7, "maxcor": 20}
-            )
+            units = natural_units(objective, position, groups)
+            units = np.ones(len(position)) if units is None else units
+            options = {"maxiter": remaining, "ftol": 1e-11, "gtol": 1e-7, "maxcor": 20}
+            result = search(position / units, (units,), options=options)
             foreseen_gain = 0.5 * result.jac @ result.hess_inv.dot(result.jac)
         remaining -= max(result.nit, 1)
         # SciPy also reports success when it is only pressed against a region of failures.

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg.lapack import dpbtrf, dpbtrs
@@ -10,6 +11,7 @@ from bnode_stan.arrays import Floats, Mask
 from bnode_stan.samplers.optimise import climb
 from bnode_stan.samplers.settings import Optimise
 from bnode_stan.samplers.target import Target
+from bnode_stan.samplers.units import natural_units
 
 _MOST_STEPS = 60
 _STEPS_A_HESSIAN = 8
@@ -142,9 +144,13 @@ class Profile:
         size = len(anchor.position)
         if anchor.factor is None:
             return np.zeros((len(self.units), size))
-        points = anchor.position + _PROBE * np.eye(size + 1, size)
-        forces = np.array([self.at(point, anchor.coefficients, penalty)[1][size:-1] for point in points])
-        return np.asarray(dpbtrs(anchor.factor, (forces[:-1] - forces[-1]).T / _PROBE, lower=1)[0])
+        at = partial(self.at, coefficients=anchor.coefficients, penalty=penalty)
+        units = natural_units(lambda x: ((found := at(x))[0], found[1][:size]), anchor.position)
+        probes = _PROBE if units is None else 1e-3 * units
+        forces = np.array(
+            [at(point)[1][size:-1] for point in anchor.position + probes * np.eye(size + 1, size)]
+        )
+        return np.asarray(dpbtrs(anchor.factor, (forces[:-1] - forces[-1]).T / probes, lower=1)[0])
 
     def peak(self, start: Smooth, penalty: float) -> Smooth:
         """Climb the profile, with the noise held."""

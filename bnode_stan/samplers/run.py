@@ -26,9 +26,9 @@ _CHECKPOINT_SECONDS = 15.0
 
 @dataclass(frozen=True)
 class Progress:
-    """`done` of `total` iterations of warm-up, draws a chain, or starts of an optimiser."""
+    """`done` of `total` iterations of warm-up, draws a chain, starts of an optimiser, or whole fits."""
 
-    phase: Literal["warmup", "sampling", "optimising"]
+    phase: Literal["warmup", "sampling", "optimising", "fitting"]
     done: int
     total: int
 

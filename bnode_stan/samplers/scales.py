@@ -1,5 +1,6 @@
 """The step size and the metric of each rung."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -106,9 +107,10 @@ def falling_gain(first: float, last: float, progress: float) -> float:
 def _root(inverse_metric: Floats, size: int) -> Floats:
     if np.isfinite(inverse_metric).all():
         if inverse_metric.shape == (size,) and (inverse_metric > 0).all():
-            return np.sqrt(inverse_metric)
-        if inverse_metric.shape == (size, size) and np.linalg.eigvalsh(inverse_metric)[0] > 0:
-            return np.asarray(np.linalg.cholesky(inverse_metric), dtype=float)
+            return np.diag(np.sqrt(inverse_metric)) if size == 1 else np.sqrt(inverse_metric)
+        if inverse_metric.shape == (size, size):
+            with suppress(np.linalg.LinAlgError):
+                return np.asarray(np.linalg.cholesky(inverse_metric), dtype=float)
     raise InputError(
         f"The inverse metric is not a covariance of {size} parameters. "
         f"Give {size} positive variances, or a positive definite matrix."

@@ -24,10 +24,7 @@ class StanTarget(Target):
         self._program = program
         self._posterior = PerThread(program)
         self._transforms = PerThread(StanProgram(_transforms_only(program.code), program.data))
-        try:
-            self.size = self._posterior.size
-        except RuntimeError as error:
-            raise InputError(f"Stan refused the program or its data. Mend what it names:\n{error}") from error
+        self.size = self._posterior.size
         self.batches = [StanTarget(batch) for batch in batches]
         if any(batch.size != self.size for batch in self.batches):
             raise InputError(

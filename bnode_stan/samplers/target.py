@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from bnode_stan.arrays import Floats
+from bnode_stan.samplers.units import Groups
 
 
 class Target(ABC):
@@ -23,6 +24,8 @@ class Target(ABC):
     """Whether exp(base) integrates to 1, which allows a power of 0 and gives the evidence."""
     batches: Sequence["Target"] = ()
     """Cheaper targets whose log densities average to this one's."""
+    groups: Groups = None
+    """The coordinates that may have any size, as `natural_units` takes them."""
 
     @abstractmethod
     def log_density(self, position: Floats) -> float:

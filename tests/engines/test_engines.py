@@ -22,6 +22,7 @@ from models import (
 )
 
 import bnode_stan as bnode
+from bnode_stan.engines import toolchain
 from bnode_stan.engines.compiled import Compiled
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.engines.metric import Metric
@@ -114,6 +115,19 @@ ARRAYS = StanProgram(
     generated quantities { int count = poisson_rng(m[1, 1, 1]); }""",
     {},
 )
+
+
+def test_cmdstan_from_conda_is_found_where_windows_keeps_it(tmp_path, monkeypatch):
+    def absent():
+        raise ValueError
+
+    programs = tmp_path / "cmdstan" / "Library" / "bin"
+    (programs / "cmdstan").mkdir(parents=True)
+    (tmp_path / "cmdstan" / "installed").touch()
+    monkeypatch.setenv("BNODE_CACHE", str(tmp_path))
+    monkeypatch.setattr("cmdstanpy.cmdstan_path", absent)
+    assert toolchain.install_cmdstan() == programs / "cmdstan"
+    assert str(programs) in toolchain.build_environment(programs / "cmdstan")["PATH"]
 
 
 def test_arrays_of_matrices_keep_their_order():

@@ -86,6 +86,14 @@ def test_what_no_step_can_follow_is_refused(rate):
         dosed(rate).simulate([0, 50])
 
 
+def test_the_splines_of_smooth_tempering_follow_a_pulse():
+    times = np.arange(2, 41, 2)
+    frame = pd.DataFrame({"time": times, "y": after_doses(times, 13.3)})
+    model = dosed(gaussian(13.3, 0.01), parameters={"k": "lognormal(-2, 1)"})
+    fit = bnode.fit(model, frame, "sft2", chains=1, warmup=50, draws=20, cores=1)
+    assert float(fit.tree["posterior"]["k"].median()) == pytest.approx(0.05, rel=0.05)
+
+
 def test_slow_terms_and_those_with_a_pole_inside_add_no_steps():
     frame = pd.DataFrame({"time": np.arange(7.0, 400, 7), "y": 1.0})
     rates = ["1", "cos(2 * pi * t / 365)", "1 / (1 + (200 / t)**2)"]
