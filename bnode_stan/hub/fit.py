@@ -5,10 +5,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bnode_stan.arrays import Floats
+from bnode_stan.data.wording import quoted
 from bnode_stan.errors import InputError
 from bnode_stan.hub.backfill import Backfill
 from bnode_stan.hub.program import Field
@@ -17,6 +19,7 @@ from bnode_stan.results.storage import load_tree, save_tree
 
 _KIND = "hub fit"
 _MODEL_VERSION = 1  # raise it with any change to what the weights mean
+_FEWEST_SHARED_WEEKS, _MOST_REVISION = 8, 0.3  # the latter in the log of a count
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,9 @@ class HubFit:
         Each location's count per person in a busy week, which is the unit of its levels.
     backfill
         As learned by the end of training. It serves forecasts whose own data have no vintages.
+    target, trained_on
+        The target's name, if it had one, and the counts of the largest location, as a frame of one column.
+        They tell whether a forecast's data are the ones that the fit was trained on.
     """
 
     field: Field
@@ -43,6 +49,22 @@ class HubFit:
     used_history: bool
     seed: int
     notes: tuple[str, ...] = ()
+    target: str | None = None
+    trained_on: pd.DataFrame | None = None
+
+    def check_suits(self, target: str, counts: pd.DataFrame) -> None:
+        """Refuse to forecast another target, or data whose past is not what the fit saw."""
+        remedy = "Train a fit on these data and this target, with `bnode hub train`."
+        if self.target not in (None, target):
+            raise InputError(f"The fit was trained on {quoted(self.target)}, not {quoted(target)}. {remedy}")
+        if self.trained_on is None:
+            return
+        ratios = ((counts + 5) / (self.trained_on + 5)).stack().dropna().to_numpy(dtype=float)
+        if len(ratios) >= _FEWEST_SHARED_WEEKS and np.median(np.abs(np.log(ratios))) > _MOST_REVISION:
+            raise InputError(
+                "The fit was trained on other counts than these, as if of another disease: they differ for location "
+                f"{quoted(self.trained_on.columns[0])} in most of the weeks that both have. {remedy}"
+            )
 
     @property
     def tree(self) -> xr.DataTree:
@@ -71,6 +93,8 @@ class HubFit:
             "trained_through": self.trained_through.isoformat(),
             "used_history": self.used_history,
             "seed": self.seed,
+            "target": self.target,
+            "trained_on": None if self.trained_on is None else self.trained_on.rename(index=str).to_dict(),
         }
         save_tree(self.tree, _KIND, record, Path(path))
 
@@ -96,4 +120,8 @@ def load_hub_fit(path: str | Path) -> HubFit:
         trained_through=pd.Timestamp(record["trained_through"]),
         used_history=record["used_history"],
         seed=record["seed"],
+        target=record.get("target"),
+        trained_on=pd.DataFrame(seen).rename(index=pd.Timestamp)
+        if (seen := record.get("trained_on"))
+        else None,
     )

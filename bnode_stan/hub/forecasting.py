@@ -112,6 +112,7 @@ def forecast_hub(
     )
     places = read_locations(locations)
     reports = read_reports(data, places, request.target)
+    fit.check_suits(request.target, reports.known(day))
     drawn = simulate_paths(
         fit, reports, places, day, request.last_week, count=paths, seed=seed, backfill=backfill
     )

@@ -1,6 +1,6 @@
 """A hub's weekly counts, as they stood on any day."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import pandas as pd
@@ -10,6 +10,9 @@ from bnode_stan.data.wording import counted, listed, quoted
 from bnode_stan.errors import InputError
 
 WEEK = pd.Timedelta(days=7)
+COUNTS_ONLY = (
+    "This model forecasts weekly counts, not proportions or rates. Give it a count, such as admissions."
+)
 
 
 @dataclass(frozen=True)
@@ -18,10 +21,11 @@ class Reports:
 
     vintages: dict[pd.Timestamp, pd.DataFrame]
     notes: tuple[str, ...] = ()
+    target: str | None = None  # if the data or the user named it
 
     def issued_by(self, day: pd.Timestamp | None) -> "Reports":
         kept = {issued: counts for issued, counts in self.vintages.items() if day is None or issued <= day}
-        return Reports(kept, self.notes)
+        return replace(self, vintages=kept)
 
     def known(self, day: pd.Timestamp | None) -> pd.DataFrame:
         """The counts known on a day, of the weeks that ended before it. With no day, all of the latest."""
@@ -52,6 +56,10 @@ def read_reports(source: Source, locations: pd.DataFrame, target: str | None = N
     """Read `date, location, value[, as_of]`. A vintage may hold the whole table or only what changed."""
     with opened(source) as columns:
         rows = target_rows(columns, target)
+        target = columns.text("target").iloc[0] if columns.find("target") else target
+        fractions = rows["value"][rows["value"] % 1 > 0]
+        if len(fractions) > (rows["value"] > 0).sum() / 2:
+            raise InputError(f"its values, such as {fractions.iloc[-1]:g}, are not counts. {COUNTS_ONLY}")
         rows["location"] = respelled(rows["location"], set(locations.index))
         strangers = sorted(set(rows["location"]) - set(locations.index))
         rows = rows[rows["location"].isin(locations.index)]
@@ -79,4 +87,4 @@ def read_reports(source: Source, locations: pd.DataFrame, target: str | None = N
         )
         values[cells] = vintage["value"]
         vintages[pd.Timestamp(str(issued))] = counts = pd.DataFrame(values, weeks, locations.index)
-    return Reports(vintages, tuple(notes))
+    return Reports(vintages, tuple(notes), target)

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bnode_stan.arrays import Floats, Integers
-from bnode_stan.data.wording import listed
+from bnode_stan.data.wording import listed, quoted
 from bnode_stan.errors import InputError
 from bnode_stan.hub import flusight
 from bnode_stan.hub.paths import Paths
-from bnode_stan.hub.reports import WEEK
+from bnode_stan.hub.reports import COUNTS_ONLY, WEEK
 from bnode_stan.hub.tasks import OUTPUT_COLUMNS, ModelTask, Output, Round, Samples
 
 _PMF_UNITS = 2**14  # multiples of its inverse print in full, and add up exactly in any order
@@ -34,6 +34,12 @@ class Request:
             )
         if not {"horizon", "location"} <= set(self.round.task_columns):
             raise InputError("The hub's tasks need a horizon and a location for this model to forecast them.")
+        for task in self.tasks(self.target):
+            units = [
+                about.target_units.lower() for about in task.target_metadata if about.target_id == self.target
+            ]
+            if any(word in unit for unit in units for word in ("proportion", "percent", "rate")):
+                raise InputError(f"The target {quoted(self.target)} is a {units[0]}. {COUNTS_ONLY}")
 
     @property
     def rate_change(self) -> str:

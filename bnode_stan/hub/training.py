@@ -97,6 +97,8 @@ def train_hub(
         history is not None,
         seed,
         reports.notes,
+        reports.target,
+        counts[[counts.sum().idxmax()]].dropna(),
     )
 
 

@@ -201,3 +201,25 @@ def test_three_draws_give_five_probabilities_that_sum_to_one_as_read_back():
     written = [float(f"{share:.15g}") for share in probabilities(np.array([[0], [2], [3]]), 5)[:, 0]]
     assert sum(written) == 1
     np.testing.assert_allclose(written, np.array([3, 1, 3, 3, 1]) / 11, atol=1e-3)
+
+
+def test_proportions_are_refused(forecast):
+    shares = final_counts().assign(value=lambda rows: rows["value"] / 1e5)
+    with pytest.raises(InputError, match=r"are not counts.*not proportions"):
+        train_hub(shares, locations=LOCATIONS)
+    with pytest.raises(InputError, match="are not counts"):
+        forecast(shares)
+    with pytest.raises(InputError, match="is a proportion"):
+        forecast(target="wk inc flu prop ed visits")
+
+
+def test_a_fit_of_another_target_or_disease_is_refused(forecast, tmp_path):
+    counts = final_counts()
+    other = counts.assign(value=counts["value"] * 3)
+    for data, message in (
+        (counts.assign(target="wk inc rsv hosp"), 'trained on "wk inc rsv hosp", not "wk inc flu hosp"'),
+        (other, "trained on other counts"),
+    ):
+        train_hub(data, locations=LOCATIONS, windows=20, hidden=0, sampler="map").save(tmp_path / "fit.nc")
+        with pytest.raises(InputError, match=message):
+            forecast(fit=load_hub_fit(tmp_path / "fit.nc"))
