@@ -38,10 +38,12 @@ class Reading:
     """COL=TEXT keeps the matching rows. May be repeated."""
     by: str | None = None
     """The column that tells series apart."""
-    cumulative: bool = False
-    """The values are running totals."""
-    weeks: Literal["mmwr", "iso"] | None = None
-    """How weeks are numbered."""
+    cumulative: Annotated[bool | None, Parameter(negative="--no-cumulative")] = None
+    """Whether the values are running totals."""
+    gaps: Literal["missing", "zero", "accumulate"] | None = None
+    """What blank cells and absent rows mean. With accumulate, the next value covers them too."""
+    weeks: Literal["mmwr", "iso", "consecutive"] | None = None
+    """How weeks are numbered. With consecutive, by an agency's own calendar."""
     sheet: str | None = None
     """A workbook's sheet."""
     date_format: str | None = None
@@ -55,13 +57,15 @@ class Reading:
     separator: str | None = None
     """A text file's, such as a semicolon."""
 
-    def table(self, path: Path, columns: list[str] | None = None) -> "pd.DataFrame":
-        """Read the file, and say what was read."""
+    def table(self, path: Path, value: list[str] | None = None, **roles: Any) -> "pd.DataFrame":
+        """Read the file, and say what was read. `roles` are `read_table`'s counts and covariates."""
         from bnode_stan.data.table import describe, read_table
 
-        value = columns or (self.value[0] if self.value and len(self.value) == 1 else self.value)
-        given: dict[str, Any] = {"where": _pairs("--where", "COL=TEXT", self.where), "value": value}
-        frame = read_table(path, **(asdict(self) | given))
+        given: dict[str, Any] = {
+            "where": _pairs("--where", "COL=TEXT", self.where),
+            "value": value or self.value,
+        }
+        frame = read_table(path, **(asdict(self) | given | roles))
         print(f"Read {path.name}: {describe(frame)}.", file=sys.stderr)
         return frame
 
@@ -98,12 +102,12 @@ class Modelling:
 
     def with_data(self, path: Path, reading: Reading) -> tuple["Model", "pd.DataFrame"]:
         from bnode_stan.data.table import value_columns
-        from bnode_stan.fitting.binding import columns_of
+        from bnode_stan.fitting.binding import roles_in
         from bnode_stan.fitting.model import Model
         from bnode_stan.fitting.presets import epidemic
 
         if self.model is None:
-            frame = reading.table(path)
+            frame = reading.table(path, counts=not self.prevalence)
             column, *others = value_columns(frame)
             if others:
                 raise InputError(f"Name one column of counts with --value: {', '.join([column, *others])}.")
@@ -115,9 +119,10 @@ class Modelling:
                 "--population and --prevalence are for the built-in model. With --model, use --set."
             )
         model = self.adjusted(Model.from_toml(self.model))
-        columns = columns_of(model)
+        roles = roles_in(model)
+        columns = roles["value"]
         if not reading.value or set(reading.value) <= set(columns):
-            return model, reading.table(path, columns)
+            return model, reading.table(path, **roles)
         if len(reading.value) > 1 or len(model.system.observations) > 1:
             raise InputError(
                 f"The model reads {', '.join(columns)}. Leave out --value, or rename its columns."
@@ -126,7 +131,8 @@ class Modelling:
         from bnode_stan.data.frame import below, since
 
         old, new = reading.value[0], columns[0]
-        frame = reading.table(path, [old, *model.covariates])
+        counts = bool(roles["counts"])
+        frame = reading.table(path, [old, *model.covariates], counts=counts, covariates=roles["covariates"])
         return model, frame.rename(columns={old: new, below(old): below(new), since(old): since(new)})
 
 

@@ -15,6 +15,7 @@ def score(
     baseline: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     target: str | None = None,
     exclude: list[str] | None = None,
+    gaps: Literal["missing", "zero", "accumulate"] | None = None,
     by: list[Literal["horizon", "series", "time"]] | None = None,
     out: Path | None = None,
 ) -> None:
@@ -32,6 +33,8 @@ def score(
         The target or variable to score. By default, a hub's weekly admissions, or every variable.
     exclude
         A series to leave out, such as US. May be repeated.
+    gaps
+        What the truth's blank cells and absent rows mean.
     by
         Split the printed table. May be repeated.
     out
@@ -44,7 +47,7 @@ def score(
     if out:
         read = expanded([*files, *(baseline or []), truth])
         check_folder(out, SCORE_FILES, [path for path in read if isinstance(path, Path)])
-    result = scores.score(files, truth, baseline=baseline, target=target, exclude=exclude or ())
+    result = scores.score(files, truth, baseline=baseline, target=target, exclude=exclude or (), gaps=gaps)
     series = set(result.tasks["series"])
     hint = ["US is in these means and outweighs the states. Pass --exclude US to score as FluSight does."]
     for note in [*result.notes, *(hint if series > {"US"} else [])]:

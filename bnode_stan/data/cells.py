@@ -27,6 +27,7 @@ class Grid:
     separator: str = ""
     notes: tuple[str, ...] = ()
     one_of_several: bool = False
+    from_1904: bool = False  # where serial dates count from
 
 
 def cell_text(cell: object) -> str:
@@ -45,8 +46,8 @@ def cell_text(cell: object) -> str:
 
 
 def tidy(texts: pd.Series) -> pd.Series:
-    """Text without padding, invisible characters or a spreadsheet's `="01"` wrapping."""
-    odd = texts.str.contains(r'[^ -~]|  |^="')
+    """Text without padding, invisible characters, or what keeps it text in a spreadsheet: `="01"`, `'-5 to 0`."""
+    odd = texts.str.contains(r"""[^ -~]|  |^="|^'[-+=@]""")
     if odd.any():
         distinct = pd.Series(texts[odd].unique(), dtype="str")
         mended = (
@@ -54,6 +55,7 @@ def tidy(texts: pd.Series) -> pd.Series:
             .str.replace("\x1b\\[[0-9;]*m|[\x00\u200b\u200e\u200f\ufeff\x1a]", "", regex=True)
             .str.replace("[\\s\u00a0\u2009\u202f\u3000]+", " ", regex=True)
             .str.replace(r'^="(.*)"$', r"\1", regex=True)
+            .str.replace(r"^'([-+=@])", r"\1", regex=True)
         )
         texts = texts.mask(odd, texts[odd].map(pd.Series(mended.array, index=distinct)))
     return texts.str.strip()

@@ -1,13 +1,19 @@
 """Running totals as new counts."""
 
+import math
+import re
+
 import numpy as np
 import pandas as pd
 
 from bnode_stan.arrays import Floats
-from bnode_stan.data.frame import SERIES, TIME, below, since
+from bnode_stan.data.frame import SERIES, TIME, below, series_rows, since
+from bnode_stan.data.names import words
 from bnode_stan.data.spacing import spacing
 from bnode_stan.data.wording import counted, moment, quoted
 from bnode_stan.errors import InputError
+
+_NAMED = re.compile(r"\b(a?[ck]um(ul\w*)?|running|to date|ytd)\b")
 
 
 def differences(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]]:
@@ -21,7 +27,7 @@ def differences(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]
     falls = np.zeros(len(frame))
     counts = np.full(len(frame), np.nan)
     unknown_starts = 0
-    for rows in _series_rows(frame):
+    for rows in series_rows(frame).values():
         known = rows[~np.isnan(totals[rows])]
         if len(known):
             earlier = _earlier_totals(totals[known])
@@ -57,17 +63,36 @@ def differences(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, list[str]
 
 
 def looks_cumulative(frame: pd.DataFrame, name: str) -> bool:
-    """Whether whole numbers rise so steadily, for so long, that they are probably a running total."""
-    values = frame[name]
-    steps = (values.groupby(frame[SERIES]).diff() if SERIES in frame else values.diff()).dropna()
+    """Whether whole numbers hardly ever fall, and rise in the manner of running totals in most series."""
+    values = frame[name].to_numpy()
+    steps = (frame[name].groupby(frame[SERIES]) if SERIES in frame else frame[name]).diff().dropna()
     rises = int((steps > 0).sum())
-    return rises >= 20 and (steps < 0).sum() <= rises / 50 and not (steps % 1).any()
+    if rises < 4 or (steps < 0).sum() > rises / 15 or (values < 0).any() or (steps % 1).any():
+        return False
+    if _NAMED.search(" ".join(words(name))):
+        return True
+    known = [values[rows][values[rows] > 0] for rows in series_rows(frame).values()]
+    verdicts = [_rises_like_totals(own) for own in known if (np.diff(own) > 0).sum() >= 5]
+    return 2 * sum(verdicts) > len(verdicts)
 
 
-def _series_rows(frame: pd.DataFrame) -> list[np.ndarray]:
-    if SERIES not in frame:
-        return [np.arange(len(frame))]
-    return [np.asarray(rows) for rows in frame.groupby(SERIES).indices.values()]
+def _rises_like_totals(values: Floats) -> bool:
+    """Counts that grow do so by a steady factor, and scatter. Totals are too smooth, or their growth fades."""
+    new = np.maximum(np.diff(values), 0)
+    if new.max() > 0.7 * values[-1]:
+        return False  # This is a leap from one level to another.
+    if new[-2:].mean() >= new.max() / 4 and _scatter(new, 2) < 0.15:
+        return False  # Even the rises do not scatter, so a formula made this growth.
+    third = len(values) // 3
+    early, late = np.log(values[third] / values[0]), np.log(values[-1] / values[-1 - third])
+    return bool(late < early / 3 or _scatter(values, 3) < 0.2 * (1 - 5 / len(values)))
+
+
+def _scatter(values: Floats, order: int) -> float:
+    """The variance about a smooth curve, straight or exponential, over that of Poisson counts."""
+    level = values[1 : len(values) - order + 1] + 0.5
+    straight, logged = np.diff(values, order) ** 2 / level, np.diff(np.log(values + 0.5), order) ** 2 * level
+    return float(min(straight.mean(), logged.mean())) / math.comb(2 * order, order)
 
 
 def _earlier_totals(totals: Floats) -> np.ndarray:

@@ -12,7 +12,7 @@ import pandas as pd
 from bnode_stan.data.names import calendar_part, words
 from bnode_stan.data.spacing import spacing
 from bnode_stan.data.stamps import Stamp, full_year, read_stamp
-from bnode_stan.data.weeks import WeekSystem, week_end, week_system
+from bnode_stan.data.weeks import SYSTEMS, Numbering, own_week_ends, week_end, week_system
 from bnode_stan.data.wording import located, quoted
 from bnode_stan.errors import InputError
 
@@ -23,9 +23,10 @@ Dated = dict[str, datetime.datetime | None]
 class Calendar:
     """What the user has said about dates, and the table's titles and headers as clues."""
 
-    weeks: WeekSystem | None = None
+    weeks: Numbering | None = None
     date_format: str | None = None
     context: str = ""
+    from_1904: bool = False  # where a workbook's serial dates count from
 
 
 def read_dates(column: pd.Series, calendar: Calendar) -> tuple[pd.Series, list[str]]:
@@ -122,20 +123,23 @@ def _from_stamps(
 
 
 def _weeks(column: pd.Series, stamps: Mapping[str, Stamp], calendar: Calendar, notes: list[str]) -> Dated:
+    weeks = {text: (stamp.year, stamp.first) for text, stamp in stamps.items()}
+    if calendar.weeks == "consecutive":
+        notes.append("weeks taken as consecutive, and dated by Saturdays back from the last")
+        ends = own_week_ends(weeks.values())
+        return {text: _day(ends[week].year, ends[week].month, ends[week].day) for text, week in weeks.items()}
     styles = {stamp.style for stamp in stamps.values()}
     system = calendar.weeks or week_system(
-        [(stamp.year, stamp.first) for stamp in stamps.values()],
-        " ".join([str(column.name), *styles]),
-        calendar.context,
-        iso_notation=styles == {"w"},
+        weeks.values(), " ".join([str(column.name), *styles]), calendar.context, iso_notation=styles == {"w"}
     )
     notes.append(f"{system.upper()} weeks, dated by their {'Saturday' if system == 'mmwr' else 'Sunday'}")
     dated: Dated = {}
-    for text, stamp in stamps.items():
-        if (end := week_end(stamp.year, stamp.first, system)) is None:
+    for text, (year, week) in weeks.items():
+        if (end := week_end(year, week, system)) is None:
+            fitting = (other for other in SYSTEMS if all(week_end(*one, other) for one in weeks.values()))
             raise InputError(
-                f"{located(column, text)} does not exist: {stamp.year} has no {system.upper()} week "
-                f"{stamp.first}. Correct it, or pass --weeks {'iso' if system == 'mmwr' else 'mmwr'}."
+                f"{located(column, text)} does not exist: {year} has no {system.upper()} week {week}. "
+                f"Correct it, or pass --weeks {next(fitting, 'consecutive')}."
             )
         dated[text] = _day(end.year, end.month, end.day)
     return dated

@@ -5,8 +5,13 @@ series, and one float column for each value. A missing value is NaN. Two optiona
 value column say more about its rows, and are NaN or NaT elsewhere.
 """
 
+import numpy as np
+import pandas as pd
+
 TIME = "time"
 SERIES = "series"
+SETTLED = "settled"
+"""In a frame's `attrs`, the columns that reading left in no doubt. Any cut of its rows inherits them."""
 
 
 def below(column: str) -> str:
@@ -15,5 +20,27 @@ def below(column: str) -> str:
 
 
 def since(column: str) -> str:
-    """The companion that holds when a count's period began, where that is not one step before its time."""
+    """The companion that holds the time of the period that a count follows on from. Blank is one step back."""
     return f"{column}_since"
+
+
+def value_columns(frame: pd.DataFrame) -> list[str]:
+    """The columns of a tidy frame that hold values: not its time, its series or their companions."""
+    companions = {companion(name) for name in frame.columns for companion in (below, since)}
+    return [name for name in frame.columns if name not in (TIME, SERIES) and name not in companions]
+
+
+def key_columns(frame: pd.DataFrame) -> list[str]:
+    return [key for key in (TIME, SERIES) if key in frame]
+
+
+def reported(frame: pd.DataFrame, column: str) -> np.ndarray:
+    """Which rows hold a value of the column, exact or censored."""
+    return frame.reindex(columns=[column, below(column)]).notna().any(axis=1).to_numpy()
+
+
+def series_rows(frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    """The places of each series' rows. A lone series without a name is under the empty string."""
+    if SERIES not in frame:
+        return {"": np.arange(len(frame))}
+    return {str(name): np.asarray(rows) for name, rows in frame.groupby(SERIES).indices.items()}

@@ -30,6 +30,7 @@ class Table:
     titles: str = ""
     separator: str = ""
     notes: tuple[str, ...] = ()
+    from_1904: bool = False
 
 
 def cell_kind(text: str) -> Kind:
@@ -67,7 +68,9 @@ def find_table(grid: Grid, wanted: Sequence[str]) -> Table:
     if pd.isna(cells.iloc[start:, -1]).any():
         body = body.fillna("")
     titles = " ".join(cell for row in rows[: header or 0] for cell in row if cell)
-    return Table(body.set_axis([names[j] for j in kept], axis=1), titles, grid.separator, grid.notes)
+    return Table(
+        body.set_axis([names[j] for j in kept], axis=1), titles, grid.separator, grid.notes, grid.from_1904
+    )
 
 
 def _header_rows(rows: list[list[str]], wanted: set[str]) -> tuple[int | None, int]:

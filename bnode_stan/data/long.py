@@ -6,18 +6,22 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bnode_stan.data import linelist
+from bnode_stan.data.counters import calendar_advice
 from bnode_stan.data.dates import Calendar
-from bnode_stan.data.frame import SERIES, TIME, since
+from bnode_stan.data.frame import SERIES, TIME, since, value_columns
+from bnode_stan.data.meaning import Meaning
 from bnode_stan.data.names import calendar_part, find_column, matching, split_names
 from bnode_stan.data.numbers import NumberReader
 from bnode_stan.data.spacing import spacing
-from bnode_stan.data.strata import refuse_repeats, rows_where, series_labels
-from bnode_stan.data.time_choice import choose_time
+from bnode_stan.data.strata import refuse_repeats, rows_in_time_asked, rows_where, series_labels, strata_of
+from bnode_stan.data.time_choice import choose_time, stated_starts
 from bnode_stan.data.timeline import read_times
 from bnode_stan.data.undated import dated_rows
 from bnode_stan.data.values import numeric_columns, read_values
 from bnode_stan.data.wording import counted, listed
 from bnode_stan.errors import InputError
+
+_DAY = pd.Timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -31,15 +35,35 @@ class Request:
     count_rows: bool
     calendar: Calendar
     decimal: str | None
+    meaning: Meaning
+    settled: Sequence[str] | None
+    """What an earlier reading left in the frame's `attrs`, or None if this is the first."""
 
 
-def tidy_long(body: pd.DataFrame, request: Request, numbers: NumberReader) -> tuple[pd.DataFrame, list[str]]:
-    """The tidy frame, in the table's own order, and notes on what was left out or decided."""
+@dataclass(frozen=True)
+class Tidied:
+    """A tidy frame in the table's own order, and notes on what was left out or decided."""
+
+    frame: pd.DataFrame
+    notes: list[str]
+    calendar: pd.Series
+    """The times of the table's rows, also of the series that were not asked for."""
+
+
+def tidy_long(body: pd.DataFrame, request: Request, numbers: NumberReader) -> Tidied:
     columns = list(body.columns)
-    time = _found(request.time, columns, "--time") or choose_time(body, request.calendar, numbers)
     by = _found(request.by, columns, "--by") or matching(SERIES, columns)[:1]
+    time = _found(request.time, columns, "--time") or choose_time(
+        body.drop(columns=by), request.calendar, numbers
+    )
     used = [*time, *by, *(find_column(name, columns, "--where") for name in request.where)]
-    body, keys, notes = _keyed_rows(body, time, by, request, numbers)
+    # Every row is evidence of how dates are written, even those that are then filtered out.
+    times, notes = read_times(body, time, request.calendar, numbers)
+    widened = request.meaning.gaps == "zero" and request.where
+    calendar = times[rows_in_time_asked(body, times, request.where)].dropna() if widened else None
+    starts = stated_starts(body, time, times, request.calendar, numbers)
+    body, keys, more = _keyed_rows(body, times, time, by, request.where)
+    notes += more
 
     wanted = split_names(request.value, columns)
     present = bool(wanted) and all(matching(name, columns) for name in wanted)
@@ -50,7 +74,9 @@ def tidy_long(body: pd.DataFrame, request: Request, numbers: NumberReader) -> tu
             raise InputError("--count-rows gives one column. Give --value one name for it, or none.")
         periodic = len(time) > 1 or calendar_part(time[0]) in ("week", "month", "quarter")
         frame = linelist.count_rows(_by_day(keys), wanted[0] if wanted else linelist.COUNT, periodic)
-        return frame, [*notes, f"counted from a line list of {counted(len(keys), 'row')}"]
+        return Tidied(
+            frame, [*notes, f"counted from a line list of {counted(len(keys), 'row')}"], frame[TIME]
+        )
 
     sources = {name: find_column(name, columns, "--value") for name in wanted or numeric}
     if not sources:
@@ -59,16 +85,57 @@ def tidy_long(body: pd.DataFrame, request: Request, numbers: NumberReader) -> tu
             "Name one with --value, or pass --count-rows if each row is one case."
         )
     if keys.duplicated().any():
+        others = body.drop(columns=[*used, *(sources.values() if wanted else [])])
         copies = body.duplicated().to_numpy()
+        advice = calendar_advice(body.drop(columns=by)) if keys[TIME].dtype.kind == "f" else ""
         # Among many equal rows, equality is chance and not a row pasted twice.
-        if copies.sum() <= (~copies).sum() and not keys[~copies].duplicated().any():
+        pasted = copies.sum() <= (~copies).sum() and not keys[~copies].duplicated().any()
+        if pasted and request.settled is None:
             body, keys = body[~copies], keys[~copies]
             notes.append(f"left out {counted(int(copies.sum()), 'exact duplicate row')}")
-        refuse_repeats(keys, body.drop(columns=[*used, *(sources.values() if wanted else [])]), by)
+        elif (
+            advice
+            or strata_of(keys, others)
+            or not _may_be_replicates(body, keys, time, sources, request, numbers)
+        ):
+            refuse_repeats(keys, others, by, advice)
+        else:
+            notes.append("rows that share a time read as replicates")
     values, more = read_values(body, sources, keys[TIME], numbers)
     if not any(since(name) in values for name in sources):
         keys = _without_clock(keys)
-    return pd.DataFrame({name: cells.array for name, cells in (*keys.items(), *values.items())}), notes + more
+    frame = pd.DataFrame({name: cells.array for name, cells in (*keys.items(), *values.items())})
+    if starts is not None:
+        frame = _with_starts(frame, starts[body.index].dt.normalize())
+    return Tidied(frame, notes + more, frame[TIME] if calendar is None else calendar)
+
+
+def _may_be_replicates(
+    body: pd.DataFrame,
+    keys: pd.DataFrame,
+    time: list[str],
+    sources: Mapping[str, str],
+    request: Request,
+    numbers: NumberReader,
+) -> bool:
+    """Whether times repeat because measurements do, and not by a slip in a table of counts. It takes two signs."""
+    counts = {request.meaning.is_count(name) for name in sources}
+    signs = (
+        None not in counts,
+        keys[TIME].dtype.kind == "f" and calendar_part(time[0]) in (None, "time", "day"),
+        keys.duplicated(keep=False).mean() > 0.5 and keys[TIME].nunique() > 1,
+        any((numbers.read(body[source]).values.dropna() % 1).any() for source in sources.values()),
+    )
+    return True not in counts and (request.settled is not None or sum(signs) >= 2)
+
+
+def _with_starts(frame: pd.DataFrame, starts: pd.Series) -> pd.DataFrame:
+    """The frame with its periods' starts as companions, unless each is one step before its end."""
+    if spacing(frame[TIME]).anchor == "start":  # These are ends: each is the day after a period's last.
+        frame, starts = frame.assign(**{TIME: frame[TIME] - _DAY}), starts - _DAY
+    if (spacing(frame[TIME]).shift(pd.Index(frame[TIME]), -1) == starts.to_numpy()).all():
+        return frame
+    return frame.assign(**{since(name): starts.to_numpy() for name in value_columns(frame)})
 
 
 def _found(wanted: str | Sequence[str] | None, columns: list[str], option: str) -> list[str]:
@@ -76,21 +143,19 @@ def _found(wanted: str | Sequence[str] | None, columns: list[str], option: str) 
 
 
 def _keyed_rows(
-    body: pd.DataFrame, time: list[str], by: list[str], request: Request, numbers: NumberReader
+    body: pd.DataFrame, times: pd.Series, time: list[str], by: list[str], where: Mapping[str, str]
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """The rows of data that were asked for, and their times and series."""
-    # Every row is evidence of how dates are written, even those that are then filtered out.
-    times, notes = read_times(body, time, request.calendar, numbers)
-    if request.where:
-        chosen = rows_where(body, request.where)
+    if where:
+        chosen = rows_where(body, where)
         body, times = body[chosen], times[chosen]
-    dated, more = dated_rows(body, times, time)
+    dated, notes = dated_rows(body, times, time)
     if not dated.all():
         body, times = body[dated.to_numpy()], times[dated.to_numpy()]
     keys = times.to_frame(TIME)
     if by:
         keys[SERIES] = series_labels(body, by).array
-    return body, keys, notes + more
+    return body, keys, notes
 
 
 def _by_day(keys: pd.DataFrame) -> pd.DataFrame:

@@ -24,6 +24,7 @@ _QUALIFIER = re.compile(
     r"mmwr|iso|epi\w*|cdc|calendar|report\w*|of|the|in|de|del|no|nr|num|number|index|id|code|end\w*|start\w*"
     r"|onset|study|notif\w*|surveillance|elapsed|[dhs]|min|ms"
 )
+_REPLICATE = re.compile(r"(\w+ )?(rep|repl|replicate|repeat|repetition)( (id|no|nr|number))?")
 _UNNAMED = re.compile(r"column \d+|Unnamed: \d+")
 
 
@@ -53,6 +54,20 @@ def calendar_part(name: str) -> str | None:
     if None in parts or {"day", "week"} <= set(parts):
         return None
     return next((part for part in _CALENDAR if part in parts), None)
+
+
+def is_stratum(name: str) -> bool:
+    """Whether a column of this name holds labels, even if they are numbers."""
+    return bool({"age", "id", "code"} & set(words(name)))
+
+
+def is_replicate(name: str) -> bool:
+    """Whether a column of this name numbers the measurements that were made at one time."""
+    return bool(
+        re.fullmatch(
+            r"(\w+ )?(rep|repl|replicate|repeat|repetition)( (id|no|nr|number))?", " ".join(words(name))
+        )
+    )
 
 
 def is_unnamed(name: str) -> bool:

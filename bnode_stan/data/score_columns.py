@@ -1,5 +1,6 @@
 """Tables with known columns, such as a hub's files, and the observations that forecasts are judged by."""
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ import pandas as pd
 from bnode_stan.data.cells import as_text
 from bnode_stan.data.dates import Calendar, read_dates
 from bnode_stan.data.layout import Table, find_table
-from bnode_stan.data.names import matching
+from bnode_stan.data.names import matching, plain
 from bnode_stan.data.numbers import NumberReader, holds_numbers
 from bnode_stan.data.sources import file_grids, frame_grid
 from bnode_stan.data.wording import listed, located, quoted
@@ -108,6 +109,11 @@ def choose_target(targets: Collection[str], wanted: str | None) -> str:
 
 
 def respelled(codes: "pd.Series[str]", known: Collection[str]) -> "pd.Series[str]":
-    """Codes with the leading zeros that a spreadsheet took, where that makes them known ones."""
-    restored = {code.lstrip("0"): code for code in known if code.isdigit()} | {code: code for code in known}
-    return codes.map(restored).fillna(codes).astype("str")
+    """Names as the known ones are spelled, where they differ only in case, accents, or zeros as in 01 and 1.0."""
+
+    def bare(code: str) -> str:
+        return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", plain(code))
+
+    alike = {bare(code): code for code in known}
+    spellings = {code: code if code in known else alike.get(bare(code), code) for code in codes.unique()}
+    return codes.map(spellings).astype("str")

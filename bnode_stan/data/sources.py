@@ -8,6 +8,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -15,13 +16,15 @@ import pandas as pd
 from bnode_stan.data import limits
 from bnode_stan.data.cells import Grid, as_text, cell_text, tidy
 from bnode_stan.data.delimited import delimited_grid
-from bnode_stan.data.wording import listed
+from bnode_stan.data.wording import listed, quoted
 from bnode_stan.data.workbook import workbook_grids
 from bnode_stan.errors import InputError
 
 _ZIP = b"PK\x03\x04"
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "content.xml"}
+_TABLE_NAME = re.compile(r"(?i)\.([ct]sv|tab|txt|dat|xls[xmb]?|ods|parquet)$")
+_NOTES_NAME = re.compile(r"(?i)(read.?me|licen[cs]e|metadata|codebook|dictionary)[^/]*$")
 _NOT_A_TABLE = re.compile(rb'%PDF|\x89PNG|\x89HDF|\s*(<!doctype|<html|<\?xml|\{\s*"|\[\s*\{)', re.IGNORECASE)
 
 
@@ -29,7 +32,16 @@ def file_grids(
     path: Path, *, sheet: str | None, encoding: str | None, separator: str | None
 ) -> Iterator[Grid]:
     """The grids in a file: one, or one for each sheet of a workbook."""
-    content = _unpacked(_content(path.expanduser()))
+    content, packed_name = _unpacked(_content(path.expanduser()))
+    note = (f"{quoted(packed_name)} in the archive",) if packed_name else ()
+    grids = _grids(content, Path(packed_name) if packed_name else path, sheet, encoding, separator)
+    del content
+    return (replace(grid, notes=(*note, *grid.notes)) for grid in grids)
+
+
+def _grids(
+    content: bytes, path: Path, sheet: str | None, encoding: str | None, separator: str | None
+) -> Iterator[Grid]:
     if content.startswith((_ZIP, _OLD_WORKBOOK)):
         yield from workbook_grids(content, sheet)
         return
@@ -89,32 +101,37 @@ def _bounded(stream: io.BufferedIOBase) -> bytes:
     return content
 
 
-def _unpacked(content: bytes) -> bytes:
+def _unpacked(content: bytes) -> tuple[bytes, str]:
+    """The file's bytes, and its name if it was in an archive."""
     packed = io.BytesIO(content)
     try:
         if content.startswith(b"\x1f\x8b"):
-            return _bounded(gzip.GzipFile(fileobj=packed))
+            return _bounded(gzip.GzipFile(fileobj=packed)), ""
         if re.match(rb"BZh\d", content):
-            return _bounded(bz2.BZ2File(packed))
+            return _bounded(bz2.BZ2File(packed)), ""
         if content.startswith(b"\xfd7zXZ"):
-            return _bounded(lzma.LZMAFile(packed))
+            return _bounded(lzma.LZMAFile(packed)), ""
         if content.startswith(_ZIP):
-            return _unzipped(zipfile.ZipFile(packed)) or content
+            return _unzipped(zipfile.ZipFile(packed)) or (content, "")
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise InputError(f"it cannot be unpacked ({error}). Download or save it again.") from error
-    return content
+    return content, ""
 
 
-def _unzipped(archive: zipfile.ZipFile) -> bytes | None:
-    """The one file in an archive, or None where the archive is a workbook."""
+def _unzipped(archive: zipfile.ZipFile) -> tuple[bytes, str] | None:
+    """The one table in an archive, or None where the archive is a workbook."""
     if _WORKBOOK_PARTS & set(archive.namelist()):
         return None
-    files = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+    files = [name for name in archive.namelist() if not re.search(r"/$|__MACOSX|(^|/)\.", name)]
+    # Notes come as PDF, as text, or as a table that is named for what it is.
+    files = [name for name in files if _TABLE_NAME.search(name)] or files
+    files = [name for name in files if not _NOTES_NAME.search(name)] or files
+    files = [name for name in files if not name.lower().endswith(".txt")] or files
     if len(files) != 1:
         raise InputError(f"the archive holds {listed(files)}. Unpack it and name one file.")
     limits.check_bytes(archive.getinfo(files[0]).file_size)
     with archive.open(files[0]) as file:
-        return file.read(limits.MAX_BYTES)
+        return file.read(limits.MAX_BYTES), files[0]
 
 
 def _parquet(content: bytes) -> pd.DataFrame:

@@ -5,7 +5,11 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
+
+from bnode_stan.arrays import Floats, Integers
+
+Anchor = Literal["day", "start", "end"]
 
 DAYS_IN_MONTH = 365.25 / 12
 _NAMES = {
@@ -28,22 +32,33 @@ class Spacing:
     length: float
     months: int = 0
     """The period in calendar months, or 0 where it has a fixed length."""
-    anchor: Literal["day", "end"] = "day"
-    """Whether a period of months keeps its day of the month or ends with the month."""
+    anchor: Anchor = "day"
+    """Whether a period of months is dated by its first day, by its last, or by some other day of a month."""
     regular: bool = True
     """False where the times lie on no grid, so that `length` is only their median gap."""
 
-    def shift(self, times: pd.Index, steps: int) -> pd.Index:
-        """The times `steps` periods later, or earlier if it is negative."""
+    def shift(self, times: pd.Index, steps: int | Integers) -> pd.Index:
+        """The times `steps` periods later, or earlier if it is negative: one number, or one for each time."""
         if not isinstance(times, pd.DatetimeIndex):
             moved = times.to_numpy(dtype=float) + steps * self.length
             size = max(float(np.abs(moved).max(initial=0)), self.length)
             rounded: pd.Index = pd.Index(np.round(moved, 13 - int(np.ceil(np.log10(size)))), name=times.name)
             return rounded + 0.0  # No negative zero.
         if not self.months:
-            return times + pd.Timedelta(microseconds=round(self.length * 86_400e6) * steps)
-        later = times + pd.DateOffset(months=self.months * steps)
-        return later + pd.offsets.MonthEnd(0) if self.anchor == "end" else later
+            return pd.DatetimeIndex(
+                times + np.timedelta64(round(self.length * 86_400e6), "us") * np.asarray(steps)
+            )
+        months = times.to_numpy().astype("M8[M]") + self.months * np.asarray(steps)
+        firsts = pd.DatetimeIndex(months, name=times.name).as_unit(times.unit)
+        days = firsts.days_in_month if self.anchor == "end" else np.minimum(times.day, firsts.days_in_month)
+        into_month = pd.to_timedelta(np.asarray(days) - 1, unit="D") + (times - times.normalize())
+        return pd.DatetimeIndex(firsts + into_month)
+
+
+def elapsed(earlier: ArrayLike, later: ArrayLike) -> Floats:
+    """In days for dates, and otherwise in the numbers' own units."""
+    gaps = np.asarray(later) - np.asarray(earlier)
+    return np.asarray(gaps / np.timedelta64(1, "D") if gaps.dtype.kind == "m" else gaps, dtype=float)
 
 
 def spacing(times: pd.Series) -> Spacing:
@@ -54,6 +69,8 @@ def spacing(times: pd.Series) -> Spacing:
         gaps = np.diff(values)
         step, regular = _step(gaps[gaps > 1e-13 * np.abs(values).max(initial=0)])
         return Spacing(f"every {step:.6g}" if regular else f"about every {step:.3g}", step, regular=regular)
+    if len(distinct) > 3 and distinct[:-1].is_month_end.all() and not distinct[-1].is_month_end:
+        distinct = distinct[:-1]  # The last period is not over yet.
     at_ends = bool(distinct.is_month_end.all())
     if len(distinct) > 1 and (at_ends or distinct.day.nunique() == 1):
         counts = np.diff((distinct.year * 12 + distinct.month).to_numpy(dtype=float))
@@ -61,7 +78,8 @@ def spacing(times: pd.Series) -> Spacing:
             step, regular = _step(counts)
             months = round(step)
             name = _name(months, "months", regular)
-            return Spacing(name, months * DAYS_IN_MONTH, months, "end" if at_ends else "day", regular)
+            anchor: Anchor = "end" if at_ends else "start" if distinct[0].day == 1 else "day"
+            return Spacing(name, months * DAYS_IN_MONTH, months, anchor, regular)
     seconds = np.asarray((distinct[1:] - distinct[:-1]).total_seconds())
     step, regular = _step(seconds / 86_400)
     if (distinct == distinct.normalize()).all():
@@ -72,7 +90,26 @@ def spacing(times: pd.Series) -> Spacing:
     return Spacing(name, step, regular=regular)
 
 
-def _step(gaps: NDArray[np.float64]) -> tuple[float, bool]:
+def finest_spacing(times: pd.Series) -> Spacing:
+    """The period that every gap is a multiple of, however few rows lie that close: a day for Mondays and Fridays.
+
+    Reports that only stray from their day, as around a holiday, keep their usual spacing.
+    """
+    step, distinct = spacing(times), pd.Index(times).unique().sort_values()
+    gaps = elapsed(distinct[:-1], distinct[1:])
+    if step.months and step.name != "about monthly":
+        whole = gaps[:-1] if step.anchor == "end" and not distinct[-1].is_month_end else gaps
+        months = int(np.gcd.reduce(np.round(whole / DAYS_IN_MONTH).astype(int)))
+        return Spacing(_name(months, "months", True), months * DAYS_IN_MONTH, months, step.anchor)
+    if not len(gaps) or (gaps % 1).any():
+        return step
+    length = float(np.gcd.reduce(gaps.astype(int)))
+    if length == 1 and step.length >= 5 and (gaps < 0.6 * step.length).sum() < 2:
+        return step
+    return Spacing(_name(length, "days", True) if times.dtype.kind == "M" else f"every {length:g}", length)
+
+
+def _step(gaps: Floats) -> tuple[float, bool]:
     """The shortest usual gap that the others are multiples of, or else the median, and which it is."""
     if not len(gaps):
         return 1.0, True

@@ -1,5 +1,6 @@
 """What one cell says about time: a date, a week, a month or a quarter."""
 
+import datetime
 import re
 from typing import Literal, NamedTuple
 
@@ -29,6 +30,7 @@ MONTHS = {
 }
 _WEEK = r"(?:w|wk|week|kw|woche|u|uge|uke|v|vecka|s|se|semaine|semana|ew|epi ?week)"
 _ISO_DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)")
+_ISO_WEEK_DATE = re.compile(r"(\d{4})-?w(\d\d)-?([1-7])")
 _CLOCK = re.compile(
     r"(?:t|,? (?:at )?)(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap])?(?:\.?m\.?)?"
     r" ?(?:z|utc|gmt|[a-z]{2,3}t)? ?(?:[-+]\d\d:?(?:\d\d)?)?$"
@@ -87,6 +89,12 @@ def read_stamp(text: str) -> Stamp | None:
         text = text[: clock.start()]
     if parts := _YEAR_FIRST.fullmatch(text):
         return Stamp("date", int(parts[1]), int(parts[2]), int(parts[3]), seconds)
+    if parts := _ISO_WEEK_DATE.fullmatch(text):
+        try:
+            day = datetime.date.fromisocalendar(*map(int, parts.groups()))
+        except ValueError:
+            return Stamp("date", int(parts[1]), 0)  # which is in no calendar
+        return Stamp("date", day.year, day.month, day.day, seconds)
     if parts := _YEAR_LAST.fullmatch(text):
         style = parts[2] + ("yy" if len(parts[4]) == 2 else "")
         return Stamp(

@@ -1,21 +1,19 @@
 """Long tables: picking rows, naming series, and explaining times that repeat."""
 
-import re
-import shlex
 from collections.abc import Mapping, Sequence
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
 from bnode_stan.data.cells import as_text, joined
 from bnode_stan.data.frame import TIME
-from bnode_stan.data.names import find_column, matching, nearest_first, words
+from bnode_stan.data.names import find_column, is_replicate, is_stratum, matching, nearest_first
 from bnode_stan.data.numbers import holds_numbers
-from bnode_stan.data.wording import listed, moment, quoted
+from bnode_stan.data.wording import argument, listed, moment, quoted
 from bnode_stan.errors import InputError
 
 _BLANK = "(blank)"
-_STRATUM = {"age", "id", "code"}
 _MOST_STRATA = 4
 
 
@@ -42,6 +40,13 @@ def rows_where(body: pd.DataFrame, where: Mapping[str, str]) -> np.ndarray:
     return keep
 
 
+def rows_in_time_asked(body: pd.DataFrame, times: pd.Series, where: Mapping[str, str]) -> np.ndarray:
+    """Which rows meet the conditions that pick times, such as a season, and not those that pick series."""
+    columns = {name: body[find_column(name, body.columns, "--where")] for name in where}
+    timely = [name for name, column in columns.items() if column.groupby(times.array).nunique().max() <= 1]
+    return rows_where(body, {name: where[name] for name in timely})
+
+
 def series_labels(body: pd.DataFrame, names: Sequence[str]) -> pd.Series:
     labels = joined([as_text(body[name]) for name in names], " / ")
     if len(names) > 1:
@@ -49,11 +54,16 @@ def series_labels(body: pd.DataFrame, names: Sequence[str]) -> pd.Series:
     return labels.mask(labels == "", _BLANK)
 
 
-def refuse_repeats(keys: pd.DataFrame, others: pd.DataFrame, by: Sequence[str]) -> None:
+def strata_of(keys: pd.DataFrame, others: pd.DataFrame) -> list[str]:
+    """Those of `others` that tell apart rows of the same time and series, unless they only number replicates."""
+    repeated = keys.duplicated(keep=False).to_numpy()
+    groups = keys.groupby(list(keys.columns), sort=False).ngroup().to_numpy()
+    return [name for name in _telling_columns(groups[repeated], others[repeated]) if not is_replicate(name)]
+
+
+def refuse_repeats(keys: pd.DataFrame, others: pd.DataFrame, by: Sequence[str], advice: str) -> NoReturn:
     """Refuse rows that share their time and series, naming those of `others` that tell them apart."""
     repeated = keys.duplicated(keep=False).to_numpy()
-    if not repeated.any():
-        return
     groups = keys.groupby(list(keys.columns), sort=False).ngroup().to_numpy()
     first = np.flatnonzero(groups == groups[repeated][0])
     cause = f"{moment(keys[TIME].iloc[first[0]])} is the time of {len(first):,} rows"
@@ -62,20 +72,15 @@ def refuse_repeats(keys: pd.DataFrame, others: pd.DataFrame, by: Sequence[str]) 
         numbers = ", ".join(map(str, keys.index[first[:3]])) + ", ..." * (len(first) > 3)
         raise InputError(
             f"{cause} ({numbers}), and no column tells them apart. "
-            "Keep one row for each time, or pass --count-rows if each row is one case."
+            + (advice.strip() or "Keep one row for each time, or pass --count-rows if each row is one case.")
         )
     examples = others.iloc[first[:1]]
-    picks = " ".join(f"--where {_argument(f'{name}={as_text(examples[name]).iloc[0]}')}" for name in strata)
+    picks = " ".join(f"--where {argument(f'{name}={as_text(examples[name]).iloc[0]}')}" for name in strata)
     choices = " and ".join(f"{quoted(name)} ({listed(as_text(others[name]).unique(), 4)})" for name in strata)
     raise InputError(
         f"{cause}, which differ in {choices}. Pick one series, as in {picks}, "
-        f"or read them all with --by {_argument(','.join([*by, *strata]))}."
+        f"or read them all with --by {argument(','.join([*by, *strata]))}.{advice}"
     )
-
-
-def _argument(text: str) -> str:
-    """Text as it would be typed in a shell."""
-    return text if re.fullmatch(r"[\w=,/+.-]*", text) else shlex.quote(text)
 
 
 def _telling_columns(groups: np.ndarray, others: pd.DataFrame) -> list[str]:
@@ -84,7 +89,7 @@ def _telling_columns(groups: np.ndarray, others: pd.DataFrame) -> list[str]:
     codes = {
         name: pd.factorize(column, use_na_sentinel=False)[0] for name, column in others.iloc[:, :100].items()
     }
-    labels = [name for name in codes if _STRATUM & set(words(str(name))) or not holds_numbers(others[name])]
+    labels = [name for name in codes if is_stratum(str(name)) or not holds_numbers(others[name])]
     # A numeric code comes back at every time, which a measurement does not.
     coded = [name for name in codes if times > 1 and (codes[name].max() + 1) * times <= 1.5 * len(groups)]
     for candidates in (labels, labels + coded):

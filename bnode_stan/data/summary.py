@@ -3,15 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from bnode_stan.data.frame import SERIES, TIME, below, since
+from bnode_stan.data.frame import SERIES, TIME, below, value_columns
 from bnode_stan.data.spacing import Spacing, spacing
 from bnode_stan.data.wording import counted, listed, moment
-
-
-def value_columns(frame: pd.DataFrame) -> list[str]:
-    """The columns of a tidy frame that hold values: not its time, its series or their companions."""
-    companions = {companion(name) for name in frame.columns for companion in (below, since)}
-    return [name for name in frame.columns if name not in (TIME, SERIES) and name not in companions]
 
 
 def describe(frame: pd.DataFrame) -> str:

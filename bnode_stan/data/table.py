@@ -3,22 +3,22 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 import pandas as pd
 
 from bnode_stan.data.cells import Grid
-from bnode_stan.data.cumulative import differences, looks_cumulative
 from bnode_stan.data.dates import Calendar
-from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.data.frame import SETTLED, key_columns, value_columns
+from bnode_stan.data.gaps import MEANINGS, Gaps
 from bnode_stan.data.layout import Table, find_table
-from bnode_stan.data.long import Request, tidy_long
+from bnode_stan.data.long import Request, Tidied, tidy_long
+from bnode_stan.data.meaning import Meaning, interpreted
 from bnode_stan.data.names import matching, split_names
 from bnode_stan.data.numbers import NumberReader
 from bnode_stan.data.sources import file_grids, frame_grid
-from bnode_stan.data.summary import describe, value_columns
+from bnode_stan.data.summary import describe
 from bnode_stan.data.time_choice import time_candidates
-from bnode_stan.data.weeks import SYSTEMS
+from bnode_stan.data.weeks import NUMBERINGS, Numbering
 from bnode_stan.data.wide import tidy_wide, time_columns
 from bnode_stan.data.wording import quoted
 from bnode_stan.errors import InputError
@@ -33,8 +33,11 @@ def read_table(
     value: str | Sequence[str] | None = None,
     where: Mapping[str, str] | None = None,
     by: str | None = None,
-    cumulative: bool = False,
-    weeks: Literal["mmwr", "iso"] | None = None,
+    cumulative: bool | None = None,
+    gaps: Gaps | None = None,
+    counts: bool | Sequence[str] | None = None,
+    covariates: Sequence[str] = (),
+    weeks: Numbering | None = None,
     sheet: str | None = None,
     date_format: str | None = None,
     decimal: str | None = None,
@@ -57,9 +60,16 @@ def read_table(
     by
         The column that tells series apart, or several joined by commas.
     cumulative
-        The values are running totals, to be turned into new counts.
+        Whether the values are running totals, to be turned into new counts.
+    gaps
+        What blank cells and absent rows mean: "missing", "zero", or "accumulate" if the next value covers them.
+    counts
+        Whether the values count new events in each period, or which columns do. Others, such as people ill now
+        and measurements, cover no period and may be repeated. By default, any whole numbers may be counts.
+    covariates
+        Which of the columns are covariates, to be read as they stand whatever `cumulative` and `gaps` say.
     weeks
-        How weeks are numbered.
+        How weeks are numbered: "mmwr", "iso", or "consecutive" for an agency's own calendar.
     sheet
         A workbook's sheet. By default, the first that holds a table.
     date_format
@@ -80,34 +90,34 @@ def read_table(
     InputError
         If the table is malformed or ambiguous. The message names the option that settles it.
     """
-    if weeks not in (None, *SYSTEMS):
-        raise InputError(f"--weeks is mmwr or iso, not {quoted(weeks)}.")
+    if weeks not in (None, *NUMBERINGS):
+        raise InputError(f"--weeks is mmwr, iso or consecutive, not {quoted(weeks)}.")
+    if gaps not in (None, *MEANINGS):
+        raise InputError(f"--gaps is missing, zero or accumulate, not {quoted(gaps)}.")
     if decimal not in (None, ".", ","):
         raise InputError(f'--decimal is "." or ",", not {quoted(decimal)}.')
     if not isinstance(source, str | Path | pd.DataFrame):
         raise InputError(
             f"the data must be a file's path or a pandas DataFrame, not {type(source).__name__}."
         )
-    request = Request(time, value, where or {}, by, count_rows, Calendar(weeks, date_format), decimal)
-    from_file = not isinstance(source, pd.DataFrame)
+    meaning = Meaning(cumulative, gaps, [counts] if isinstance(counts, str) else counts, covariates)
+    settled = source.attrs.get(SETTLED) if isinstance(source, pd.DataFrame) else None
+    request = Request(
+        time, value, where or {}, by, count_rows, Calendar(weeks, date_format), decimal, meaning, settled
+    )
     try:
         if isinstance(source, pd.DataFrame):
             table = find_table(frame_grid(source), [])
         else:
             grids = file_grids(Path(source), sheet=sheet, encoding=encoding, separator=separator)
             table = _first_table(grids, request)
-        frame, notes = _tidy(table, request)
-        names = value_columns(frame)
-        if cumulative:
-            for name in names:
-                frame, more = differences(frame, name)
-                notes += more
-        elif from_file and len(names) == 1 and looks_cumulative(frame, names[0]):
-            notes.append(f"{quoted(names[0])} hardly ever falls (pass --cumulative if it is a running total)")
+        tidied = _tidy(table, request)
+        frame = tidied.frame.sort_values(key_columns(tidied.frame), ignore_index=True, kind="stable")
+        frame, notes = interpreted(frame, meaning, tidied.calendar, settled)
     except InputError as error:
         origin = "The data frame" if isinstance(source, pd.DataFrame) else Path(source).name or source
         raise InputError(f"{origin}: {error}") from error.__cause__
-    frame.attrs["notes"] = list(dict.fromkeys([*table.notes, *notes]))
+    frame.attrs["notes"] = list(dict.fromkeys([*table.notes, *tidied.notes, *notes]))
     return frame
 
 
@@ -135,12 +145,10 @@ def _first_table(grids: Iterable[Grid], request: Request) -> Table:
     return largest
 
 
-def _tidy(table: Table, request: Request) -> tuple[pd.DataFrame, list[str]]:
+def _tidy(table: Table, request: Request) -> Tidied:
     body = table.body
     context = " ".join([table.titles, *body.columns[:100]])
-    request = replace(request, calendar=replace(request.calendar, context=context))
+    request = replace(request, calendar=replace(request.calendar, context=context, from_1904=table.from_1904))
     if dated := time_columns(body, request):
-        frame, notes = tidy_wide(table, dated, request)
-    else:
-        frame, notes = tidy_long(body, request, NumberReader(body, table.separator, request.decimal))
-    return frame.sort_values([key for key in (TIME, SERIES) if key in frame], ignore_index=True), notes
+        return tidy_wide(table, dated, request)
+    return tidy_long(body, request, NumberReader(body, table.separator, request.decimal))

@@ -1,8 +1,12 @@
 """Which of a table's columns tell the time."""
 
+from contextlib import suppress
+from itertools import permutations
+
 import pandas as pd
 
 from bnode_stan.data.cells import is_text
+from bnode_stan.data.counters import calendar_advice, calendar_columns
 from bnode_stan.data.dates import Calendar
 from bnode_stan.data.frame import TIME, since
 from bnode_stan.data.names import calendar_part, plain, words
@@ -29,7 +33,7 @@ def choose_time(body: pd.DataFrame, calendar: Calendar, numbers: NumberReader) -
         raise InputError(
             f"no column holds dates or is named as time. The columns are {listed(body.columns, 20)}. "
             "Name one with --time, with --date-format if its dates are unusual, "
-            "or pass --separator if the columns are split wrongly."
+            f"or pass --separator if the columns are split wrongly.{calendar_advice(body)}"
         )
     if len(candidates) > 1:
         candidates = [names for names in candidates if _varies(body[names[0]])] or candidates
@@ -49,9 +53,38 @@ def choose_time(body: pd.DataFrame, calendar: Calendar, numbers: NumberReader) -
         days = times.apply(lambda column: (column - times[0]).dt.days)
         if (days.nunique(dropna=False) == 1).all() and days.iloc[0].abs().isin([0, 4, 6, 7]).all():
             return candidates[int(days.max().argmax())]
+        for starts, ends in permutations(range(len(candidates)), 2):
+            if _period_starts(times[starts], times[ends]) is not None:
+                return candidates[ends]
     raise InputError(
         f"the time could be any of {listed(names[0] for names in candidates)}. Name one with --time."
     )
+
+
+def stated_starts(
+    body: pd.DataFrame, time: list[str], ends: pd.Series, calendar: Calendar, numbers: NumberReader
+) -> pd.Series | None:
+    """The time that each row's period follows on from, if another column holds the periods' first days."""
+    for names in time_candidates(body, calendar) if ends.dtype.kind == "M" else ():
+        if names != time and time_kind(body[names[0]], calendar) in ("date", "serial"):
+            with suppress(InputError):  # Dates that were not asked for need not be readable.
+                if (
+                    starts := _period_starts(read_times(body, names, calendar, numbers)[0], ends)
+                ) is not None:
+                    return starts
+    return None
+
+
+def _period_starts(firsts: pd.Series, ends: pd.Series) -> pd.Series | None:
+    """The time that each period follows on from, if the two columns bound periods that mostly adjoin."""
+    periods = pd.DataFrame({"first": firsts, "end": ends}).dropna().drop_duplicates().sort_values("first")
+    breaks = (periods["first"] - periods["end"].shift()).dt.days.dropna()
+    if breaks.empty or (breaks < 0).any() or not (periods["end"] >= periods["first"]).all():
+        return None
+    # A period's last day is usually given, but it may be the first day of the next.
+    days = breaks.min()
+    adjoin = days <= 1 and (breaks == days).mean() >= 0.7 and (periods["end"] > periods["first"]).mean() > 0.5
+    return firsts - pd.Timedelta(days=days) if adjoin else None
 
 
 def time_candidates(body: pd.DataFrame, calendar: Calendar) -> list[list[str]]:
@@ -86,10 +119,14 @@ def _without_dates(
         if weekly or not ("year" in parts and "week" in parts):
             return weekly or labelled
     years = [name for name in parts.get("year", []) if share_matching(body[name], YEAR) >= 0.5]
-    for combination in _COMBINATIONS:
-        if years and all(part in parts for part in combination):
-            days = [parts[part][0] for part in combination[2:]]
-            return [[name, *days, _year_beside(name, years)] for name in parts[combination[1]]]
+    named = [parts_of for parts_of in _COMBINATIONS if years and all(part in parts for part in parts_of)]
+    if not (named and {"day", "week"} & set(named[0])):
+        found = calendar_columns(body[[name for name in names if not kinds[name]]])
+        if not all(map(calendar_part, found)):
+            return [found]
+    if named:
+        days = [parts[part][0] for part in named[0][2:]]
+        return [[name, *days, _year_beside(name, years)] for name in parts[named[0][1]]]
     seasons = [
         name
         for name in names

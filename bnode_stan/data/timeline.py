@@ -1,16 +1,14 @@
 """The time of each row, from one column or several."""
 
-import re
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from bnode_stan.data.cells import as_text, is_text, joined
+from bnode_stan.data.counters import filled_years, part_counted, part_numbers
 from bnode_stan.data.dates import Calendar, read_dates
-from bnode_stan.data.names import calendar_part, plain
+from bnode_stan.data.names import calendar_part
 from bnode_stan.data.numbers import NumberReader, read_cell
-from bnode_stan.data.stamps import MONTHS
 from bnode_stan.data.time_kinds import (
     COMPACT_DATE,
     COMPACT_PERIOD,
@@ -21,12 +19,11 @@ from bnode_stan.data.time_kinds import (
     time_kind,
     time_text,
 )
-from bnode_stan.data.weeks import years_in_seasons
+from bnode_stan.data.weeks import SYSTEMS, years_in_seasons
 from bnode_stan.data.wording import listed, quoted
 from bnode_stan.errors import InputError
 
 _COUNTER = r"(?i)^(?:day|week|wk|month|year|[wdt])[ _]?(\d+)$"
-_SERIAL_ORIGIN = pd.Timestamp("1899-12-30")
 
 
 def read_times(
@@ -45,7 +42,7 @@ def read_times(
         return pd.to_datetime(seconds.where(seconds.between(0, 4e9)), unit="s").dt.as_unit("us"), []
     if kind == "serial":
         days = _numeric_times(column, numbers)
-        dates = _SERIAL_ORIGIN + pd.to_timedelta(
+        dates = pd.Timestamp("1904-01-01" if calendar.from_1904 else "1899-12-30") + pd.to_timedelta(
             (days.where(days.between(1, 100_000)) * 86_400).round(), unit="s"
         )
         return dates.dt.as_unit("us"), []
@@ -55,25 +52,37 @@ def read_times(
             texts = texts.str.replace(f"^{COMPACT_DATE}$", r"\1-\2-\3", regex=True)
             texts = texts.str.replace(f"^{COMPACT_PERIOD}$", r"\1-\2", regex=True)
         return read_dates(texts, calendar)
-    times = _numeric_times(column, numbers)
-    part = calendar_part(names[0])
-    if (calendar.weeks and part == "week") or _passes_new_year(times, part):
-        raise InputError(
-            f"the {part}s in {quoted(names[0])} need their year. "
-            f"Add a column for it, and name both, as in --time YEAR,{str(part).upper()}."
-        )
-    return times, []
+    times, part = _numeric_times(column, numbers), calendar_part(names[0])
+    if part == "week" and calendar.weeks in SYSTEMS:
+        raise InputError(f"the weeks in {quoted(names[0])} need their year. {_add_year('week')}.")
+    return counted_on(times.rename(names[0]), part, calendar), []
 
 
-def _passes_new_year(times: pd.Series, part: str | None) -> bool:
-    """Whether week or month numbers start again without repeating, so that sorting would scramble them."""
-    if part not in ("week", "month"):
-        return False
-    last = 52 if part == "week" else 12
-    order = times.dropna().drop_duplicates()
-    jumps = order.diff().abs() > last / 2
+def counted_on(numbers: pd.Series, part: str | None, calendar: Calendar) -> pd.Series:
+    """Numbers of weeks or months with no year. If they start again, sorting would scramble them."""
+    last = 12 if part == "month" else 52
+    known = numbers.dropna()
+    if known.empty or known.max() > last + 2:
+        return numbers
+    if calendar.weeks == "consecutive":
+        steps = known.diff().fillna(0)
+        forward = -1 if steps[steps != 0].median() < 0 else 1
+        # At a new year the count goes on from the year's last week, which is 52 or more.
+        lengths = (known.shift() if forward > 0 else known).clip(lower=last)
+        years = forward * lengths.where(forward * steps < -last / 2, 0).cumsum()
+        return pd.Series(known + years - years.min(), index=numbers.index)
+    order = known.drop_duplicates()
     in_order = order.is_monotonic_increasing or order.is_monotonic_decreasing
-    return bool(jumps.sum() == 1 and not in_order and order.max() <= last + 1)
+    if part is None and known.max() >= last and (order.diff().abs() == 1).sum() == len(order) - 2:
+        part = "week"
+    if part in ("week", "month") and not in_order and (order.diff().abs() > last / 2).sum() == 1:
+        other = ", or pass --weeks consecutive" * (part == "week")
+        raise InputError(f"the {part}s in {quoted(numbers.name)} need their year. {_add_year(part)}{other}.")
+    return numbers
+
+
+def _add_year(part: str) -> str:
+    return f"Add a column for it, and name both, as in --time YEAR,{part.upper()}"
 
 
 def _numeric_times(column: pd.Series, numbers: NumberReader) -> pd.Series:
@@ -99,10 +108,9 @@ def _in_one_text(body: pd.DataFrame, names: Sequence[str], calendar: Calendar) -
             "a quarter, a month, or a month and a day."
         )
     rest_names.sort(key=lambda name: calendar_part(name) == "day")
-    # A year is often written only in its first row.
-    years = texts[year].replace("", np.nan).ffill().fillna("")
-    number, *day = (_part_numbers(texts[name]) for name in rest_names)
-    part = calendar_part(rest_names[0])
+    years = filled_years(body[year])
+    number, *day = (part_numbers(texts[name]) for name in rest_names)
+    part = calendar_part(rest_names[0]) or (None if calendar.weeks else part_counted(years, number))
     if part == "week" and share_matching(years, SEASON) >= 0.5:
         first = pd.to_numeric(years.str.extract(SEASON)[0])
         years = as_text(years_in_seasons(first, pd.to_numeric(number, errors="coerce")))
@@ -119,13 +127,3 @@ def _in_one_text(body: pd.DataFrame, names: Sequence[str], calendar: Calendar) -
     else:
         whole = years + " week " + number
     return whole.where(number.str.fullmatch(r"\d+") & years.str.fullmatch(r"\d+"), "").rename(title)
-
-
-def _part_numbers(texts: pd.Series) -> pd.Series:
-    """The number in "7", "W07", "Week 7*" or "July"."""
-
-    def number(text: str) -> str:
-        found = re.fullmatch(r"[^\W\d]*\.? ?(\d+)(?:\.0*)?\W*", text)
-        return found[1] if found else str(MONTHS.get(plain(text).rstrip("."), ""))
-
-    return texts.map({text: number(text) for text in texts.unique()}).astype("str")

@@ -8,7 +8,7 @@ import pandas as pd
 from bnode_stan.data.cells import as_text, is_text
 from bnode_stan.data.dates import Calendar, read_dates
 from bnode_stan.data.frame import SERIES, TIME, below, since
-from bnode_stan.data.names import calendar_part, is_unnamed, words
+from bnode_stan.data.names import calendar_part, is_replicate, is_unnamed, words
 from bnode_stan.data.numbers import NumberReader, holds_numbers
 from bnode_stan.data.wording import listed, quoted
 from bnode_stan.errors import InputError
@@ -24,7 +24,9 @@ def numeric_columns(body: pd.DataFrame, used: Collection[str]) -> list[str]:
     measured = [
         name
         for name in numeric
-        if not _is_calendar(body[name]) and not _IDENTIFIER.fullmatch(" ".join(words(name)))
+        if not (
+            _is_calendar(body[name]) or _IDENTIFIER.fullmatch(" ".join(words(name))) or is_replicate(name)
+        )
     ]
     return [name for name in measured if not is_unnamed(name)] or [
         n for n in measured if not _numbers_rows(body[n])

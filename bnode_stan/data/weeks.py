@@ -4,15 +4,19 @@ import datetime
 import re
 from collections.abc import Collection
 from functools import cache
+from itertools import pairwise
 from typing import Literal
 
 import pandas as pd
 
 from bnode_stan.data.names import words
+from bnode_stan.data.wording import listed
 from bnode_stan.errors import InputError
 
 WeekSystem = Literal["mmwr", "iso"]
 SYSTEMS: tuple[WeekSystem, ...] = ("mmwr", "iso")
+Numbering = Literal["mmwr", "iso", "consecutive"]
+NUMBERINGS: tuple[Numbering, ...] = (*SYSTEMS, "consecutive")
 
 # The countries whose languages these are number their weeks by ISO 8601.
 _CUES: dict[WeekSystem, re.Pattern[str]] = {
@@ -33,11 +37,32 @@ def week_end(year: int, week: int, system: WeekSystem) -> datetime.date | None:
     return end
 
 
+def own_week_ends(weeks: Collection[tuple[int, int]]) -> dict[tuple[int, int], datetime.date]:
+    """Saturdays for the years and weeks of an agency's own calendar, counted back from the last as an MMWR week.
+
+    A year has 52 weeks, or as many more as it shows. A number that is skipped within it is a gap.
+    """
+    ordered = sorted(set(weeks), reverse=True)
+    year, week = ordered[0]
+    end = datetime.date(year, 1, 4)  # which is always in week 1
+    end += datetime.timedelta(days=(5 - end.weekday()) % 7, weeks=week - 1)
+    ends = {ordered[0]: end}
+    for (year, week), (earlier_year, earlier_week) in pairwise(ordered):
+        steps = week - earlier_week
+        if year > earlier_year:
+            steps = max(52 - earlier_week, 0) + 52 * (year - earlier_year - 1) + max(week, 1)
+        end -= datetime.timedelta(weeks=steps)
+        ends[earlier_year, earlier_week] = end
+    return ends
+
+
 def week_system(
     weeks: Collection[tuple[int, int]], labels: str, context: str, iso_notation: bool
 ) -> WeekSystem:
     """Tell the system from the years that have a week 53, or else from what the table calls its weeks."""
-    possible = [s for s in SYSTEMS if all(week_end(year, week, s) for year, week in weeks if week == 53)]
+    possible = [
+        s for s in SYSTEMS if all(week_end(year, week, s) for year, week in weeks if not 0 < week < 53)
+    ]
     if len(possible) == 1:
         return possible[0]
     for text in (labels, context):
@@ -47,6 +72,12 @@ def week_system(
             return named[0]
     if iso_notation:
         return "iso"
+    if not possible:
+        odd = sorted(f"{year} week {week}" for year, week in set(weeks) if not 0 < week < 53)
+        raise InputError(
+            f"neither MMWR nor ISO weeks have all of {listed(odd)}. "
+            "Correct them, or pass --weeks consecutive if the calendar is the agency's own."
+        )
     # A year that runs from week 52 straight into week 1 rules out the system that gives it a week 53.
     present = set(weeks)
     short = [

@@ -7,16 +7,18 @@ import numpy as np
 import pandas as pd
 
 from bnode_stan.data.cells import as_text, is_text
-from bnode_stan.data.frame import SERIES, TIME, below
-from bnode_stan.data.headers import header_text, time_headers
+from bnode_stan.data.frame import SERIES, TIME, below, key_columns
+from bnode_stan.data.headers import header_text, numbered, time_headers
 from bnode_stan.data.layout import Table
 from bnode_stan.data.limits import check_size
-from bnode_stan.data.long import Request, tidy_long
+from bnode_stan.data.long import Request, Tidied, tidy_long
+from bnode_stan.data.meaning import Meaning
 from bnode_stan.data.names import matching, split_names
 from bnode_stan.data.numbers import NumberReader
 from bnode_stan.data.stamps import read_stamp
 from bnode_stan.data.strata import rows_where
 from bnode_stan.data.time_choice import time_candidates
+from bnode_stan.data.timeline import counted_on
 from bnode_stan.data.wording import counted, listed
 from bnode_stan.errors import InputError
 
@@ -36,7 +38,7 @@ def time_columns(body: pd.DataFrame, request: Request) -> list[str]:
     return [] if doubtful and time_candidates(body.drop(columns=dated), request.calendar) else dated
 
 
-def tidy_wide(table: Table, dated: list[str], request: Request) -> tuple[pd.DataFrame, list[str]]:
+def tidy_wide(table: Table, dated: list[str], request: Request) -> Tidied:
     """One column of values, or one for each row whose label is among the values asked for."""
     cells = _stacked(table.body[dated])
     numbers = NumberReader(cells.to_frame(VALUE), table.separator, request.decimal)
@@ -53,7 +55,7 @@ def tidy_wide(table: Table, dated: list[str], request: Request) -> tuple[pd.Data
 
     wanted = split_names(request.value, []) or [VALUE]
     naming = _column_naming(labels, wanted)
-    headers = pd.Index([header_text(name) for name in dated])
+    headers = _header_times([header_text(name) for name in dated], request)
     frame = pd.DataFrame()
     for name in wanted:
         rows = np.flatnonzero(rows_where(labels, {naming: name} if naming else {}))
@@ -61,12 +63,23 @@ def tidy_wide(table: Table, dated: list[str], request: Request) -> tuple[pd.Data
         long = labels.iloc[np.tile(rows, len(dated))].assign(
             **{_HEADER: headers.repeat(len(rows)).array, VALUE: cells.array.take(places[rows].T.ravel())}
         )
-        one, more = tidy_long(long, replace(request, time=[_HEADER], value=[VALUE], where={}), numbers)
-        one = one.rename(columns={VALUE: name, below(VALUE): below(name)})
-        keys = [key for key in (TIME, SERIES) if key in one]
-        frame = one if frame.empty else frame.merge(one, how="outer", on=keys)
-        notes += more
-    return frame, notes
+        # Rows that share their dates are different series, never replicates.
+        asked = replace(request, time=[_HEADER], value=[VALUE], where={}, meaning=Meaning(counts=True))
+        read = tidy_long(long, asked, numbers)
+        one = read.frame.rename(columns={VALUE: name, below(VALUE): below(name)})
+        frame = one if frame.empty else frame.merge(one, how="outer", on=key_columns(one))
+        notes += read.notes
+    return Tidied(frame, notes, frame[TIME])
+
+
+def _header_times(texts: list[str], request: Request) -> pd.Index:
+    """The headers as text that reads as times. Weeks with no year are counted on from the first."""
+    parts = [None if read_stamp(text) else numbered(text) for text in texts]
+    numbers = [part[1] for part in parts if part]
+    if len(numbers) < len(texts):
+        return pd.Index(texts)
+    times = counted_on(pd.Series(numbers, dtype=float, name=texts[0]), "week", request.calendar)
+    return pd.Index([f"{time:g}" for time in times])
 
 
 def _column_naming(labels: pd.DataFrame, wanted: Sequence[str]) -> str | None:

@@ -1,5 +1,7 @@
 """Phrases that messages are built from."""
 
+import re
+import shlex
 from collections.abc import Iterable
 
 import pandas as pd
@@ -15,6 +17,11 @@ def listed(texts: Iterable[object], most: int = 6) -> str:
     items = list(texts)
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(quoted(item) for item in items[:most]) + rest
+
+
+def argument(text: str) -> str:
+    """Text as it would be typed in a shell."""
+    return text if re.fullmatch(r"[\w=,/+.-]*", text) else shlex.quote(text)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,39 +1,39 @@
-"""The sheets of xlsx, xls and ods workbooks."""
+"""The sheets of xlsx, xlsb, xls and ods workbooks."""
 
 import io
-import re
-import zipfile
-import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from bnode_stan.data.cells import Grid, cell_text, text_cells
-from bnode_stan.data.limits import check_bytes, check_size
 from bnode_stan.data.names import matching
 from bnode_stan.data.wording import listed, quoted
+from bnode_stan.data.workbook_survey import Place, Span, survey
 from bnode_stan.errors import InputError
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
 
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
-
 
 def workbook_grids(content: bytes, sheet: str | None) -> Iterator[Grid]:
     """The sheet asked for, or else each visible sheet in turn."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     try:
-        if content.startswith(b"PK"):
-            _check_extent(zipfile.ZipFile(io.BytesIO(content)))
+        surveyed = survey(content)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
         for name in names if sheet is None else [_find_sheet(sheet, book.sheet_names)]:
-            cells = text_cells(_rows(book.get_sheet_by_name(name, load_merged_cells=True)))
+            percentages = surveyed.percentages(name)
+            loaded = book.get_sheet_by_name(name, load_merged_cells=surveyed.merged is None)
+            merged = loaded.merged_cell_ranges if surveyed.merged is None else surveyed.merged[name]
+            cells = text_cells(_rows(loaded, percentages, merged))
             chosen = sheet is None and len(names) > 1
-            note = f"sheet {quoted(name)} of {len(names)} (--sheet picks another)"
-            yield Grid(cells, notes=(note,) if chosen else (), one_of_several=chosen)
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+            notes = [f"sheet {quoted(name)} of {len(names)} (--sheet picks another)"] * chosen
+            notes += ["percentages read as they are shown, so 12.5% is 12.5"] * bool(percentages)
+            yield Grid(cells, notes=tuple(notes), one_of_several=chosen, from_1904=surveyed.from_1904)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # A damaged workbook fails in many ways, in any of four libraries.
         raise InputError(f"the workbook cannot be read ({error}). Save it again as xlsx or CSV.") from error
 
 
@@ -45,26 +45,19 @@ def _find_sheet(wanted: str, names: list[str]) -> str:
     raise InputError(f"there is no sheet {quoted(wanted)}. Give --sheet one of {listed(names, 30)}.")
 
 
-def _check_extent(archive: zipfile.ZipFile) -> None:
-    """A sheet is loaded as a full rectangle, so one stray cell far from the table can fill the memory."""
-    check_bytes(sum(part.file_size for part in archive.infolist()))
-    for name in archive.namelist():
-        if name.startswith("xl/worksheets/") and name.endswith(".xml"):
-            last_row, letters = 0, set()
-            for cell in _FILLED_CELL.finditer(archive.read(name)):
-                letters.add(cell[1])
-                last_row = max(last_row, int(cell[2]))
-            widths = (sum((c - 64) * 26**i for i, c in enumerate(reversed(column))) for column in letters)
-            check_size(rows=last_row, columns=max(widths, default=0))
-
-
-def _rows(sheet: "CalamineSheet") -> Iterator[list[str]]:
+def _rows(sheet: "CalamineSheet", percentages: list[Place], merged: list[Span]) -> Iterator[list[str]]:
     """Rows of text, in which a cell merged down several rows stands in each of them."""
     if sheet.start is None:
         return
-    check_size(rows=sheet.height, columns=sheet.width)
     rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+    for down, across in percentages:
+        if (
+            down < len(rows)
+            and across < len(rows[down])
+            and isinstance(share := rows[down][across], int | float)
+        ):
+            rows[down][across] = float(f"{100 * share:.15g}")
+    for (top, left), (bottom, _) in merged:
         for row in rows[top + 1 : bottom + 1]:
             # A count merged over several rows is their sum, so only labels, dates and years repeat.
             if left < len(row) and (left == sheet.start[1] or not isinstance(rows[top][left], float)):

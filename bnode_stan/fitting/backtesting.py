@@ -12,19 +12,23 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.data.frame import SERIES, TIME, reported, since
+from bnode_stan.data.periods import cut, follows_on, periods_covered
 from bnode_stan.data.spacing import spacing
 from bnode_stan.data.table import read_table
 from bnode_stan.data.wording import counted
 from bnode_stan.errors import InputError
 from bnode_stan.files import replacing
 from bnode_stan.fitting.apart import split_series
-from bnode_stan.fitting.binding import columns_of
+from bnode_stan.fitting.binding import roles_in
 from bnode_stan.fitting.executors import run_all
 from bnode_stan.fitting.model import Model
-from bnode_stan.fitting.result import check_horizon
+from bnode_stan.fitting.result import Forecast, check_horizon
 from bnode_stan.fitting.run import fit
+from bnode_stan.results.levels import LEVELS
+from bnode_stan.results.score_inputs import SINCE
 from bnode_stan.results.scores import Scores, score
+from bnode_stan.results.summary import by_series, quantiles
 from bnode_stan.samplers.settings import check_whole
 
 _LEAST_HISTORY = 5  # times, before the first origin that is chosen for the user
@@ -35,6 +39,7 @@ class Backtest:
     """`forecasts` and `baseline` have origin, horizon, time, [series,] variable, quantile and value.
 
     `forecasts` also says whether each round converged. Those that did not are scored all the same.
+    Where counts may cover several periods, each forecast is of the sum over the periods after its `since`.
     """
 
     forecasts: pd.DataFrame
@@ -76,13 +81,15 @@ def backtest(
         Those of `fit`.
     """
     check_horizon(horizon)
-    columns, frame = list(model.system.observations), read_table(frame, value=columns_of(model))
+    roles = roles_in(model)
+    columns, counts, frame = list(model.system.observations), roles["counts"], read_table(frame, **roles)
+    frame = frame.drop(columns=[since(name) for name in columns if name not in counts], errors="ignore")
     rounds = []
     for name, rows in (split_series(frame) if apart else {None: frame}).items():
+        asked = _stated_spans(rows, counts, horizon)
         for origin in _origins(rows.dropna(subset=columns, how="all")[TIME], origins, horizon):
-            past = rows[rows[TIME] <= origin].reset_index(drop=True)
-            past.attrs = {}
-            rounds.append((model, past, name, origin, horizon, options))
+            later = asked[asked[TIME] > origin].groupby([SERIES, "variable"]).head(horizon)
+            rounds.append((model, cut(rows, rows[TIME] <= origin), later, name, origin, horizon, options))
     if not rounds:
         raise InputError(
             f"No origin has data before it and after it. A backtest needs over {_LEAST_HISTORY} times."
@@ -97,7 +104,7 @@ def backtest(
                 table.to_parquet(scratch)
     forecasts = pd.concat([done[index] for index in range(len(rounds))], ignore_index=True)
     baseline = pd.concat(
-        [_flat(done[index], past) for index, (_, past, *_) in enumerate(rounds)], ignore_index=True
+        [_flat(done[index], past, counts) for index, (_, past, *_) in enumerate(rounds)], ignore_index=True
     )
     forecasts, baseline = _snapped(forecasts, frame[TIME]), _snapped(baseline, frame[TIME])
     scored = score(forecasts.assign(model="forecast"), frame, baseline=baseline.assign(model="baseline"))
@@ -128,20 +135,40 @@ def _origins(times: pd.Series, wanted: int | Sequence[Any], horizon: int) -> lis
     return list(seen[places[(places >= 1) & (places < len(seen) - 1)]])
 
 
-def _digest(model: Model, past: pd.DataFrame, *rest: Any) -> str:
-    text = repr((version("bnode_stan"), model.to_dict(), past.to_csv(), rest))
+def _stated_spans(frame: pd.DataFrame, counts: list[str], horizon: int) -> pd.DataFrame:
+    """`time, series, variable, since` of the counts whose spans the frame states. It holds no value."""
+    step, keys = spacing(frame[TIME]), frame[[TIME]].assign(**{SERIES: frame.get(SERIES, "")})
+    tables = [keys.assign(variable="", **{SINCE: frame[TIME]})[:0]]
+    for name in (name for name in counts if since(name) in frame):
+        seen = reported(frame, name)
+        if (shortest := periods_covered(frame, name)[seen][1:].round().min(initial=np.inf)) > horizon:
+            raise InputError(
+                f'Each count of "{name}" covers {shortest:g} periods or more. Make --horizon at least that.'
+            )
+        tables.append(keys.assign(variable=name, **{SINCE: follows_on(frame, name, step)})[seen])
+    return pd.concat(tables)
+
+
+def _digest(model: Model, past: pd.DataFrame, later: pd.DataFrame, *rest: Any) -> str:
+    text = repr((version("bnode_stan"), model.to_dict(), past.to_csv(), later.to_csv(), rest))
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
 def _round(
-    model: Model, past: pd.DataFrame, series: str | None, origin: Any, horizon: int, options: dict[str, Any]
+    model: Model,
+    past: pd.DataFrame,
+    later: pd.DataFrame,
+    series: str | None,
+    origin: Any,
+    horizon: int,
+    options: dict[str, Any],
 ) -> pd.DataFrame:
     try:
         forecast = fit(model, past, horizon=horizon, cores=1, progress=False, **options).forecast(horizon)
     except InputError as error:
         where = "" if series is None else f' of "{series}"'
         raise InputError(f"At the origin {origin}{where}: {error}") from None
-    table = forecast.quantiles()
+    table = _over_spans(forecast, later, origin) if len(later) else forecast.quantiles()
     if series is not None:
         table.insert(1, SERIES, series)
     table.insert(0, "horizon", table[TIME].rank(method="dense").astype(int))
@@ -149,20 +176,43 @@ def _round(
     return table.assign(converged=forecast.diagnostics.converged)
 
 
-def _flat(forecast: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:
-    """A random walk from the last value, with steps like the past ones; in log(1 + x) if none is negative."""
-    tables = []
+def _over_spans(forecast: Forecast, later: pd.DataFrame, origin: Any) -> pd.DataFrame:
+    """The quantiles, with those of a sum of steps wherever the count to be scored covers several."""
+    table, times = forecast.quantiles(), forecast.draws.get_index(TIME)
+    before = times.insert(0, origin)[:-1]
+    table.insert(1, SINCE, before[times.get_indexer(pd.Index(table[TIME]))])
+    for time, series, name, start in later[[TIME, SERIES, "variable", SINCE]].itertuples(index=False):
+        if time in times and start in before:
+            drawn = by_series(forecast.draws, name)[series].isel({TIME: (times > start) & (times <= time)})
+            own = (table[TIME] == time) & (table["variable"] == name) & (table.get(SERIES, "") == series)
+            table.loc[own, "value"] = quantiles(drawn.sum(TIME, skipna=False), LEVELS)
+            table.loc[own, SINCE] = start
+    return table
+
+
+def _flat(forecast: pd.DataFrame, past: pd.DataFrame, counts: list[str]) -> pd.DataFrame:
+    """A random walk from the last value, with steps like the past ones; in log(1 + x) if none is negative.
+
+    For counts, what walks is their rate, so that a long month or a count of several days is forecast larger.
+    """
+    tables, step = [], spacing(past[TIME])
     for _, rows in forecast.drop(columns="converged").groupby(
         [key for key in (SERIES, "variable") if key in forecast]
     ):
         own = past[past[SERIES] == rows[SERIES].iloc[0]] if SERIES in past else past
-        values = own[rows["variable"].iloc[0]].dropna().to_numpy()
+        name = rows["variable"].iloc[0]
+        lengths: list[Any] = [1, 1]
+        if name in counts:
+            lengths = [
+                periods_covered(x, name, step) for x in (own, rows.rename(columns={SINCE: since(name)}))
+            ]
+        values = (own[name] / lengths[0]).groupby(own[TIME]).mean().dropna().to_numpy()
         if len(values) < 2:
             continue
         logged = values.min() >= 0
         walk = np.log1p(values) if logged else values
         ahead = walk[-1] + np.sqrt(np.mean(np.diff(walk) ** 2) * rows["horizon"]) * ndtri(rows["quantile"])
-        tables.append(rows.assign(value=np.expm1(ahead.clip(lower=0)) if logged else ahead))
+        tables.append(rows.assign(value=lengths[1] * (np.expm1(ahead.clip(lower=0)) if logged else ahead)))
     return pd.concat(tables) if tables else forecast[:0].drop(columns="converged")
 
 

@@ -1,11 +1,16 @@
 """Binding a model to a frame."""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.arrays import Floats
+from bnode_stan.data.frame import SERIES, TIME, reported
+from bnode_stan.data.periods import cut, spans_several
 from bnode_stan.data.spacing import spacing
 from bnode_stan.data.table import read_table
 from bnode_stan.errors import InputError
@@ -13,6 +18,7 @@ from bnode_stan.fitting.model import Model
 from bnode_stan.model.draft import located
 from bnode_stan.model.expressions import ZERO, Name, Number, coefficient, evaluate, names, substitute, total
 from bnode_stan.model.parsing import Scope, parse
+from bnode_stan.model.system import scale
 from bnode_stan.program.dataset import Dataset, clock_and_rows, dataset, time_text
 from bnode_stan.program.problem import Problem, Stepping
 from bnode_stan.program.projection import whitened
@@ -25,9 +31,15 @@ def columns_of(model: Model) -> list[str]:
     return [*model.system.observations, *model.covariates]
 
 
+def roles_in(model: Model) -> dict[str, Any]:
+    """The arguments that tell `read_table` which columns the model reads, and as what."""
+    counts = [column for column in model.system.observations if model.system.counts_incidence(column)]
+    return {"value": columns_of(model), "counts": counts, "covariates": list(model.covariates)}
+
+
 def tidy(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
     """The frame's times, series and the columns that the model reads, within its window."""
-    frame = read_table(frame, value=columns_of(model))
+    frame = read_table(frame, **roles_in(model))
     if not model.window:
         return frame
     clock, seen = clock_and_rows(model.system, frame)
@@ -41,15 +53,22 @@ def tidy(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
         return frame
     for name in model.covariates:
         frame[name] = (frame.groupby(SERIES)[name] if SERIES in frame else frame[name]).ffill()
-    recent: pd.DataFrame = frame[inside].reset_index(drop=True)
+    recent = cut(frame, inside)
     recent.attrs["left_out"] = int((~inside).sum())
     return recent
 
 
 def settled(model: Model, frame: pd.DataFrame) -> Model:
     """The model, with the choices made that wait for the data."""
-    if model.weekdays and not (spacing(frame[TIME]).name == "daily" and frame[TIME].nunique() >= 14):
-        model = model.replace(weekdays=[])
+    if model.weekdays:
+        daily = spacing(frame[TIME]).name == "daily" and frame[TIME].nunique() >= 14
+        # A count that covers several days says nothing of the weekday that it is dated by.
+        by_day = [
+            column
+            for column in model.weekdays
+            if daily and spans_several(frame, column).sum() <= 0.1 * reported(frame, column).sum()
+        ]
+        model = model if by_day == list(model.weekdays) else model.replace(weekdays=by_day)
     return _with_way_back(model, frame)
 
 
@@ -58,7 +77,7 @@ def _with_way_back(model: Model, frame: pd.DataFrame) -> Model:
     section = model.neural_ode
     if not section or section.constraint != "simplex" or section.flows or section.unobserved:
         return model
-    data = dataset(model.system, frame, model.t0)
+    data = dataset(model.system, frame, model.t0).typical()
     smooth = Sketch(model.system, data).columns
     upstream = np.cumsum([smooth[state] for state in section.states[:-1]], axis=0)
     noise = np.sqrt(
@@ -85,10 +104,28 @@ def bind(model: Model, frame: pd.DataFrame) -> tuple[Problem, Sketch]:
 
 
 def bind_dataset(model: Model, data: Dataset) -> tuple[Problem, Sketch]:
-    sketch = Sketch(model.system, data)
+    sketch = Sketch(model.system, data.typical())
     stepping = Stepping(first_method(model), model.step or data.clock.spacing.length)
-    problem = Problem(model.system, data, measure(sketch, model.scales), stepping, 1 / model.temperature)
-    return whitened(problem, sketch), sketch
+    # Of all the scales, only a column's sum is of the values as they were reported.
+    sums = {
+        scale("sum", column).text: np.nansum(np.fmax(values, data.limits[column] / 2), axis=1).tolist()
+        for column, values in data.values.items()
+    }
+    scales = measure(sketch, sums | model.scales)
+    problem = Problem(model.system, sketch.data, scales, stepping, 1 / model.temperature)
+    return replace(whitened(problem, sketch), data=data), _Respread(model.system, data, sketch)
+
+
+@dataclass(frozen=True)
+class _Respread(Sketch):
+    """The sketch of the typical values, given at every point of the data."""
+
+    typical: Sketch
+
+    @cached_property
+    def columns(self) -> dict[str, Floats]:
+        places = np.searchsorted(self.typical.data.points.numbers, self.data.points.numbers)
+        return {column: values[:, places] for column, values in self.typical.columns.items()}
 
 
 def _check_population(problem: Problem) -> None:

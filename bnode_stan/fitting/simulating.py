@@ -107,15 +107,15 @@ def _times(times: Sequence[Any] | pd.Index) -> pd.Index:
 
 def _blank_dataset(model: Model, times: pd.Index, covariates: pd.DataFrame | None) -> dataset.Dataset:
     system = model.system
-    clock = dataset.Clock(
-        times[0] if isinstance(times, pd.DatetimeIndex) else None, spacing(pd.Series(times))
-    )
+    clock = dataset.clock_for(system, pd.Series(times), times[0])
     if system.covariates and covariates is None:
         raise InputError(f"The model reads {', '.join(system.covariates)}. Give a table with --covariates.")
     held = {}
     if system.covariates and covariates is not None:
-        held = dataset.covariates(system, read_table(covariates, value=system.covariates), clock, [])
+        held = dataset.covariates(
+            system, read_table(covariates, value=system.covariates, counts=False), clock, []
+        )
     points = dataset.regular_points(system, clock, times, 1)
     blank = {column: np.full((1, len(times)), np.nan) for column in system.observations}
     start = dataset.start_time(points, points, [], model.t0)
-    return dataset.Dataset(clock, start, [], points, blank, blank, held)
+    return dataset.Dataset(clock, start, [], points, blank, blank, held, times[-1:])

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from bnode_stan.data.frame import key_columns
 from bnode_stan.data.score_columns import Source, opened
 from bnode_stan.data.table import read_table
 from bnode_stan.errors import InputError
@@ -19,8 +20,9 @@ def read_history(source: Source) -> pd.DataFrame:
             columns.keep(columns.numbers(patients) > 0)
         time = columns.find("week_end", "date", "time") or ["year", "week"]
         value, by = ili or "value", columns.find("region", "location", "series")
-    rows = read_table(columns.body, time=time, value=value, by=by, weeks="mmwr")
-    if rows["time"].dtype.kind != "M" or rows["time"].dt.day_of_week.nunique() > 1:
+    rows = read_table(columns.body, time=time, value=value, by=by, weeks="mmwr", counts=False)
+    weekly = rows["time"].dtype.kind == "M" and rows["time"].dt.day_of_week.nunique() == 1
+    if not weekly or rows.duplicated(key_columns(rows)).any():
         raise InputError("The history is not dated week by week. Give --history one row for each week.")
     rows["series"] = rows.get("series", "")
     signal = rows.pivot(index="time", columns="series", values=value).asfreq("7D")

@@ -1,13 +1,13 @@
 """A tidy frame as the arrays that a system is fitted to, checked against it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from bnode_stan.arrays import Floats
-from bnode_stan.data.frame import SERIES, TIME, below, since
+from bnode_stan.data.frame import SERIES, TIME, below, key_columns, reported
+from bnode_stan.data.periods import Spans, last_period, period_ends, single_spans, spans, spans_after
 from bnode_stan.data.spacing import Spacing, spacing
 from bnode_stan.errors import InputError
 from bnode_stan.model.families import Observation
@@ -24,23 +24,45 @@ class Clock:
 
     origin: pd.Timestamp | None
     spacing: Spacing
+    late_covariates: bool = False  # see `ending_at`
 
     @property
     def day(self) -> float:
         """Plain numbers may count days or weeks, so there a day is taken to lie between the two."""
         return 1.0 if self.origin is not None else self.spacing.length / 3
 
-    def numbers(self, times: pd.Index | pd.Series) -> Floats:
+    def instants(self, times: pd.Index | pd.Series) -> Floats:
         if (self.origin is None) == pd.api.types.is_datetime64_any_dtype(times):
             raise InputError("One table has dates and the other has numbers for time. Use one kind in both.")
         if self.origin is None:
             return np.asarray(times, dtype=float)
         return np.asarray((pd.DatetimeIndex(times) - self.origin) / pd.Timedelta(days=1), dtype=float)
 
-    def after(self, time: pd.Index, steps: Sequence[int]) -> pd.Index:
-        """The times that are each number of steps from the one given."""
-        shifted = [self.spacing.shift(time, step) for step in steps]
-        return shifted[0].append(shifted[1:])
+    def numbers(self, times: pd.Index | pd.Series) -> Floats:
+        """When the rows with these times are read off the path, which is when their periods end."""
+        return self.instants(period_ends(pd.Index(times), self.spacing))
+
+    def covariate_times(self, times: pd.Index | pd.Series) -> Floats:
+        """When the covariates in the rows with these times come into force."""
+        return self.numbers(times) if self.late_covariates else self.instants(times)
+
+    def ending_at(self, last: pd.Index) -> "Clock":
+        """The clock for a fit that took every date for the end of a period, as version 0.1.0 did.
+
+        Its last states hold at the last date, so the last period is moved to end there. Its covariates were learned
+        as acting from the end of their row's period, and go on doing so.
+        """
+        if self.origin is None or self.spacing.anchor != "start":
+            return self
+        length = period_ends(last, self.spacing)[0] - last[0]
+        return replace(self, origin=self.origin + length, late_covariates=True)
+
+
+def clock_for(system: System, times: pd.Series, first: pd.Timestamp | float) -> Clock:
+    step = spacing(times)
+    if step.anchor == "start" and not any(map(system.counts_incidence, system.observations)):
+        step = replace(step, anchor="day")  # A measurement on the first of a month is made on that day.
+    return Clock(first if isinstance(first, pd.Timestamp) else None, step)
 
 
 @dataclass(frozen=True)
@@ -65,11 +87,15 @@ class Covariate:
 
 @dataclass(frozen=True)
 class Points:
-    """Times at which every series is read, and when each column's reporting periods began: (series, times)."""
+    """Times at which every series is read, and when each column's reporting periods began: (series, times).
+
+    A time comes once for each of its replicates.
+    """
 
     times: pd.Index
     numbers: Floats
     began: dict[str, Floats]
+    covariate_times: Floats | None = None  # when the covariates of the same rows hold, if not at `numbers`
 
 
 @dataclass(frozen=True)
@@ -81,14 +107,31 @@ class Dataset:
     values: dict[str, Floats]  # (series, times), NaN where missing
     limits: dict[str, Floats]  # of censored values
     covariates: dict[str, Covariate]
+    last: pd.Index  # the time of the period that forecasts follow
 
     @property
     def n_series(self) -> int:
         return len(self.series) or 1
 
+    def typical(self) -> "Dataset":
+        """One value for each time, of a single period: replicates are averaged, and longer counts divided up."""
+        points = self.points
+        _, firsts = np.unique(points.numbers, return_index=True)
+
+        def evened(column: str, table: Floats) -> Floats:
+            if column in points.began:
+                periods = (points.numbers - points.began[column]) / self.clock.spacing.length
+                table = table / np.where(periods > 1.5, periods, 1)
+            return pd.DataFrame(table.T).groupby(points.numbers).mean().to_numpy().T
+
+        values, limits = (
+            {name: evened(name, x) for name, x in kind.items()} for kind in (self.values, self.limits)
+        )
+        once = Points(points.times[firsts], points.numbers[firsts], {})
+        return replace(self, points=once, values=values, limits=limits)
+
     def future(self, system: System, horizon: int) -> Points:
-        times = self.clock.after(self.points.times[-1:], range(1, horizon + 1))
-        return regular_points(system, self.clock, times, self.n_series)
+        return _points(system, self.clock, spans_after(self.last, horizon, self.clock.spacing), self.n_series)
 
 
 def values_in_a_draw(system: System, n_times: int, n_series: int) -> int:
@@ -96,15 +139,22 @@ def values_in_a_draw(system: System, n_times: int, n_series: int) -> int:
 
 
 def regular_points(system: System, clock: Clock, times: pd.Index, n_series: int) -> Points:
+    return _points(system, clock, single_spans(times, clock.spacing), n_series)
+
+
+def _points(system: System, clock: Clock, periods: Spans, n_series: int) -> Points:
+    times = periods.times
     size = values_in_a_draw(system, len(times), n_series)
     if size > MAX_VALUES:
         raise InputError(
             f"{len(times):,} times of {n_series:,} series would put {size:,} values in every draw; the limit is "
             f"{MAX_VALUES:,}. Fit the series with --apart, or take fewer times with --window or --horizon."
         )
-    began = np.tile(clock.numbers(clock.spacing.shift(times, -1)), (n_series, 1))
+    began = np.tile(clock.instants(periods.starts), (n_series, 1))
     counted = [column for column in system.observations if system.counts_incidence(column)]
-    return Points(times, clock.numbers(times), {column: began.copy() for column in counted})
+    return Points(
+        times, clock.instants(periods.ends), dict.fromkeys(counted, began), clock.covariate_times(times)
+    )
 
 
 def clock_and_rows(system: System, frame: pd.DataFrame) -> tuple[Clock, pd.DataFrame]:
@@ -115,19 +165,24 @@ def clock_and_rows(system: System, frame: pd.DataFrame) -> tuple[Clock, pd.DataF
         if seen.reindex(columns=[column, below(column)]).isna().all(axis=None):
             raise InputError(f'The column "{column}" has no values. Fill it, or leave it out of the model.')
     # Rows that hold only covariates say nothing of the reporting period; blank rows do.
-    step = spacing((seen if system.covariates else frame)[TIME])
-    dated = pd.api.types.is_datetime64_any_dtype(frame[TIME])
-    return Clock(frame[TIME].min() if dated else None, step), seen
+    return clock_for(system, (seen if system.covariates else frame)[TIME], frame[TIME].min()), seen
 
 
-def dataset(system: System, frame: pd.DataFrame, t0: float | None) -> Dataset:
+def dataset(
+    system: System, frame: pd.DataFrame, t0: float | None, *, dates_are_ends: bool = False
+) -> Dataset:
+    """`dates_are_ends` is for a saved fit that was made so. See `Clock.ending_at`."""
     series = [str(name) for name in frame[SERIES].unique()] if SERIES in frame else []
     clock, seen = clock_and_rows(system, frame)
-    times = pd.Index(seen[TIME]).unique().sort_values()
+    last = last_period(seen, system.observations, clock.spacing)
+    clock = clock.ending_at(last) if dates_are_ends else clock
+    rows = pd.MultiIndex.from_arrays([seen[TIME], seen.groupby(key_columns(seen)).cumcount()])
+    distinct = rows.unique().sort_values()
+    times = distinct.get_level_values(0)
     points = regular_points(system, clock, times, len(series) or 1)
     cell = (
         pd.Index(series).get_indexer(pd.Index(seen[SERIES].astype(str))) if series else 0,
-        times.get_indexer(pd.Index(seen[TIME])),
+        distinct.get_indexer(rows),
     )
 
     def spread_out(values: Floats) -> Floats:
@@ -137,15 +192,20 @@ def dataset(system: System, frame: pd.DataFrame, t0: float | None) -> Dataset:
 
     values, limits = {}, {}
     for column, observation in system.observations.items():
+        _check_repeats(system, column, seen[reported(seen, column)])
         values[column] = spread_out(seen[column].to_numpy(dtype=float))
         limits[column] = spread_out(seen.reindex(columns=[below(column)]).to_numpy(dtype=float)[:, 0])
         _check_values(column, observation, values[column], limits[column], times)
-        if column in points.began and since(column) in seen and seen[since(column)].notna().any():
-            longer = spread_out(clock.numbers(seen[since(column)]))
-            points.began[column] = np.where(np.isnan(longer), points.began[column], longer)
+        if column in points.began:
+            began = spread_out(clock.instants(spans(seen, column, clock.spacing).starts))
+            points.began[column] = np.where(np.isnan(began), points.began[column], began)
     periods = [began[~np.isnan(np.fmax(values[c], limits[c]))].min() for c, began in points.began.items()]
-    start = start_time(regular_points(system, clock, pd.Index([frame[TIME].min()]), 1), points, periods, t0)
-    return Dataset(clock, start, series, points, values, limits, covariates(system, frame, clock, series))
+    first = regular_points(system, clock, pd.Index([frame[TIME].min()]), 1)
+    start = start_time(
+        first, points, periods, min(t0, *periods) if t0 is not None and clock.late_covariates else t0
+    )
+    held = covariates(system, frame, clock, series)
+    return Dataset(clock, start, series, points, values, limits, held, last)
 
 
 def start_time(first: Points, points: Points, periods: list[float], t0: float | None) -> float:
@@ -171,9 +231,20 @@ def covariates(system: System, frame: pd.DataFrame, clock: Clock, series: list[s
                 where = f' for "{label}"' if series else ""
                 raise InputError(f'The covariate "{name}" needs finite values{where}. Give at least one.')
             known = known[known[name].diff() != 0]
-            changes.append((clock.numbers(known[TIME]), known[name].to_numpy(dtype=float)))
+            changes.append((clock.covariate_times(known[TIME]), known[name].to_numpy(dtype=float)))
         found[name] = Covariate(changes)
     return found
+
+
+def _check_repeats(system: System, column: str, rows: pd.DataFrame) -> None:
+    """A measurement may be repeated. Two reports of one period are parts of a whole, or a slip."""
+    reports = system.counts_incidence(column) or system.observations[column].family == "robust_neg_binomial"
+    if reports and (repeats := rows.duplicated(key_columns(rows))).any():
+        when = time_text(pd.Index(rows[TIME]), int(repeats.argmax()))
+        raise InputError(
+            f'The column "{column}" has several values at {when}, and this model takes one report for each time. '
+            "Keep one, add them up, or write a model file that observes them as measurements."
+        )
 
 
 def _check_values(column: str, seen: Observation, values: Floats, limits: Floats, times: pd.Index) -> None:

@@ -1,4 +1,4 @@
-"""Quantile forecasts in any of their layouts, and the observations to score them against."""
+"""Quantile forecasts in any of their layouts."""
 
 import re
 from collections.abc import Sequence
@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from bnode_stan.data.frame import SERIES, TIME
-from bnode_stan.data.score_columns import Columns, Source, choose_target, opened, respelled, target_rows
-from bnode_stan.data.table import read_table, value_columns
-from bnode_stan.data.wording import listed, quoted
+from bnode_stan.data.score_columns import Columns, Source, choose_target, opened
+from bnode_stan.data.wording import quoted
 from bnode_stan.errors import InputError
 
 TASK = [SERIES, "variable", "horizon", TIME]
+SINCE = "since"  # the time of the period that a forecast or an observation follows on from
 Sources = Source | Sequence[Source]
 
 
@@ -113,6 +113,8 @@ def _tasks_of(columns: Columns) -> pd.DataFrame:
         )
     else:
         rows[TIME] = columns.times(TIME, "target_end_date")
+    if columns.find(SINCE):
+        rows[SINCE] = columns.times(SINCE)
     if columns.find("horizon"):
         horizon = columns.numbers("horizon")
     else:
@@ -120,46 +122,3 @@ def _tasks_of(columns: Columns) -> pd.DataFrame:
         runs = [origin, rows[SERIES], rows.get("model", origin)]
         horizon = rows[TIME].groupby(runs).rank(method="dense")
     return rows.assign(horizon=horizon.astype(int))
-
-
-def observations(truth: Source, tasks: pd.DataFrame, target: str | None = None) -> "pd.Series[float]":
-    """The observed value of each task, or NaN. Of several vintages, the last is the truth."""
-    variables = list(tasks["variable"].unique())
-    with opened(truth) as columns:
-        hub_layout = len(variables) == 1 and not (variables[0] and columns.find(variables[0]))
-        if hub_layout and columns.find("location"):
-            rows = target_rows(columns, target)
-            rows = rows.sort_values("as_of") if "as_of" in rows else rows
-            frame = rows.drop_duplicates(["date", "location"], keep="last")[["date", "location", "value"]]
-            frame = frame.set_axis([TIME, SERIES, "value"], axis=1)
-        else:
-            frame = None
-            by = columns.find(SERIES, "location")
-    if frame is None:
-        frame = read_table(truth, value=None if hub_layout else variables, by=by)
-    observed = _long(frame, variables, tasks)
-    if observed[TIME].dtype.kind != tasks[TIME].dtype.kind:
-        raise InputError("The forecasts and the truth do not both have dates, or both numbers, for times.")
-    return tasks.merge(observed, how="left", on=[SERIES, "variable", TIME])["observed"].set_axis(tasks.index)
-
-
-def _long(frame: pd.DataFrame, variables: list[str], tasks: pd.DataFrame) -> pd.DataFrame:
-    """A tidy frame as `time, series, variable, observed`, under the names that the forecasts use."""
-    values, series = value_columns(frame), set(tasks[SERIES])
-    if not set(variables) <= set(values):
-        if len(values) > 1 and "value" not in values:
-            raise InputError(
-                f"The truth has columns {listed(values)}. Name the one that was forecast `value`."
-            )
-        frame = frame.rename(columns={"value" if "value" in values else values[0]: variables[0]})
-    known = set(frame[SERIES]) if SERIES in frame else {""}
-    if "" in series | known and series != known:
-        if len(series) > 1 or len(known) > 1:
-            raise InputError(
-                "Only one of the forecasts and the truth has several series. "
-                "Pick or name them in the truth with `bnode read TRUTH --where ...` or `--by ...`."
-            )
-        frame = frame.assign(**{SERIES: next(iter(series))})
-    named = respelled(frame[SERIES], series) if SERIES in frame else ""
-    keys = frame[[TIME]].assign(**{SERIES: named})
-    return pd.concat([keys.assign(variable=name, observed=frame[name]) for name in variables])

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from bnode_stan.arrays import Floats
-from bnode_stan.data.frame import SERIES
+from bnode_stan.data.gaps import Gaps
 from bnode_stan.data.score_columns import Source
 from bnode_stan.data.wording import counted, listed
 from bnode_stan.errors import InputError
-from bnode_stan.results.score_inputs import TASK, Sources, observations, read_forecasts
+from bnode_stan.results.score_inputs import TASK, Sources, read_forecasts
+from bnode_stan.results.truth import REPLICATE, named, paired, read_truth
 
 _INTERVALS = {"cov50": (0.25, 0.75), "cov95": (0.025, 0.975)}
 _LOSSES = ("wis", "log_wis")
@@ -69,6 +70,7 @@ def score(
     baseline: Sources | None = None,
     target: str | None = None,
     exclude: Collection[str] = (),
+    gaps: Gaps | None = None,
 ) -> Scores:
     """Score quantile forecasts against what was observed.
 
@@ -83,8 +85,17 @@ def score(
         The target or variable to score. By default, a hub's weekly admissions, or every variable.
     exclude
         Series to leave out, such as "US", whose counts outweigh all the states'.
+    gaps
+        What the truth's blank cells and absent rows mean, as in `read_table`.
     """
-    tasks, notes = _scored(read_forecasts(forecasts, target), truth, target, exclude)
+
+    def scored(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        rows, notes = paired(
+            rows, read_truth(truth, rows, target, gaps), [exclude] if isinstance(exclude, str) else exclude
+        )
+        return score_quantiles(rows, ["model", *_keys(rows)]), notes
+
+    tasks, notes = scored(read_forecasts(forecasts, target))
     if baseline is not None:
         rows = _one_model(read_forecasts(baseline, target))
         if rows["variable"].nunique() == 1 == tasks["variable"].nunique() and "" in {
@@ -92,16 +103,15 @@ def score(
             *tasks["variable"],
         }:
             rows["variable"] = tasks["variable"].iloc[0]
-        losses = _scored(rows, truth, target, exclude)[0].set_index(TASK)[list(_LOSSES)]
-        tasks = tasks.join(losses.add_prefix("baseline_"), on=TASK)
+        losses = scored(rows)[0].set_index(_keys(tasks))[list(_LOSSES)]
+        tasks = tasks.join(losses.add_prefix("baseline_"), on=_keys(tasks))
         if (alone := tasks["baseline_wis"].isna()).all():
             raise InputError(
                 "The baseline shares no series, horizon and time with the forecasts. Check its files."
             )
         if alone.any():
-            notes.append(
-                f"Relative WIS leaves out {counted(int(alone.sum()), 'forecast')} that the baseline lacks."
-            )
+            lacking = f"{counted(int(alone.sum()), 'forecast')} that the baseline lacks"
+            notes.append(f"Relative WIS leaves out {lacking}, {named(tasks[alone])}.")
     return Scores(tasks, tuple(notes))
 
 
@@ -115,21 +125,8 @@ def _one_model(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows[rows["model"] == named[0]])
 
 
-def _scored(
-    rows: pd.DataFrame, truth: Source, target: str | None, exclude: Collection[str]
-) -> tuple[pd.DataFrame, list[str]]:
-    rows = rows[~rows[SERIES].isin([exclude] if isinstance(exclude, str) else exclude)]
-    if rows.empty:
-        raise InputError("Every series is excluded. Leave some in.")
-    rows = rows.assign(observed=observations(truth, rows[TASK], target))
-    unobserved = rows["observed"].isna()
-    if unobserved.all():
-        raise InputError(
-            "The truth has no value for any series and time that was forecast. Check both files."
-        )
-    waiting = len(rows[unobserved].drop_duplicates(["model", *TASK]))
-    notes = [f"Left out {counted(waiting, 'forecast')} with no observation."] if waiting else []
-    return score_quantiles(rows[~unobserved], ["model", *TASK]), notes
+def _keys(rows: pd.DataFrame) -> list[str]:
+    return [key for key in (*TASK, REPLICATE) if key in rows]
 
 
 def score_quantiles(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:

@@ -110,3 +110,15 @@ def test_dates_as_columns_under_a_row_of_week_numbers(shown):
 def test_numbered_columns_are_times_only_where_nothing_else_is(shown):
     assert shown("site,Day 1,Day 2,Day 3\nA,5,6,7\n") == "time,value 1,5 2,6 3,7"
     assert shown("t,w1,w2,w3\n0,5,6,7\n1,1,2,3\n") == "time,w1,w2,w3 0,5,6,7 1,1,2,3"
+
+
+@pytest.mark.parametrize("form", ["SE {:02}", "{}. KW", "Tydzień {}"])
+def test_weeks_as_columns_need_no_year(shown, form):
+    def text(weeks):
+        return f"place,{','.join(map(form.format, weeks))},Total\nA,4,5,6,7,8,9,39\n"
+
+    assert shown(text(range(3, 9))) == "time,value 3,4 4,5 5,6 6,7 7,8 8,9"
+    if form != "Tydzień {}":
+        with pytest.raises(InputError, match="--weeks consecutive"):
+            shown(text([50, 51, 52, 1, 2, 3]))
+        assert shown(text([50, 51, 52, 1, 2, 3]), weeks="consecutive").endswith("52,6 53,7 54,8 55,9")

@@ -117,3 +117,19 @@ def test_reading_a_tidy_frame_or_its_csv_changes_nothing(read):
         pd.testing.assert_frame_equal(again, frame)
         assert describe(again) == describe(frame)
         pd.testing.assert_frame_equal(read(frame.to_csv(index=False)), frame)
+
+
+@pytest.mark.parametrize("header", ["t,y", "t,replicate,y"])
+def test_measurements_may_be_repeated(read, header):
+    rows = [(0, 1, 2.5), (0, 2, 2.5), (1, 1, 1.5), (1, 2, 1.0), (2, 1, 0.5)]
+    frame = read(pd.DataFrame(rows, columns=["t", "replicate", "y"])[header.split(",")].to_csv(index=False))
+    assert frame.to_numpy().tolist() == [[t, y] for t, _, y in rows]
+    pd.testing.assert_frame_equal(read(frame.to_csv(index=False)), frame)
+    assert len(read_table(frame[:2])) == 2
+    with pytest.raises(InputError, match="is the time of 2 rows"):
+        read_table(frame, counts=True)
+
+
+def test_rows_that_a_label_tells_apart_are_no_replicates(read):
+    with pytest.raises(InputError, match="--by mouse"):
+        read("t,mouse,y\n0,a,2.5\n0,b,2.0\n1,a,1.5\n1,b,1.0\n", counts=False)

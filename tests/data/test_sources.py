@@ -142,9 +142,14 @@ def test_the_limits_on_rows_and_columns(read):
         read("t,y\n1,1\n" + "1," * limits.MAX_COLUMNS + "1\n", separator=",")
 
 
-def test_a_stray_cell_far_from_the_table_is_refused_before_the_sheet_is_loaded(read):
-    book = openpyxl.load_workbook(io.BytesIO(workbook({"Data": ROWS})))
-    book.active["XFD2000"] = 1
-    book.save(saved := io.BytesIO())
-    with pytest.raises(InputError, match="limit of 30,000,000 cells"):
-        read(saved.getvalue())
+def test_the_one_table_in_an_archive_is_read_and_named(read):
+    def archive(*names):
+        with zipfile.ZipFile(saved := io.BytesIO(), "w") as packed:
+            for name in names:
+                packed.writestr(name, TEXT)
+        return saved.getvalue()
+
+    frame = read(archive("Query.pdf", "export/Cases.csv", "about.txt", "Metadata_Cases.csv", ".DS_Store"))
+    assert '"export/Cases.csv" in the archive' in describe(frame)
+    with pytest.raises(InputError, match=r'holds "a\.csv", "b\.xlsx"'):
+        read(archive("a.csv", "b.xlsx", "c.pdf"))

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from bnode_stan.errors import InputError
@@ -42,6 +43,7 @@ def test_dates_as_people_write_them(times, form):
     ("header", "rows", "read_as"),
     [
         ("date", "1583971200000 1584057600000", "2020-03-12 2020-03-13"),
+        ("date", "2020-W11-1 2020W117", "2020-03-09 2020-03-15"),
         ("date", "43902 43903", "2020-03-12 2020-03-13"),
         ("date", "01.02.2020 02.02.2020", "2020-02-01 2020-02-02"),
         ("date", "28/02/2020 01/03/2020", "2020-02-28 2020-03-01"),
@@ -114,7 +116,9 @@ def test_a_doubtful_week_system_is_asked_for(times):
         ("date", "20-03-15 20-03-16", '"%y-%m-%d"'),
         ("date", "Mar-15 Mar-16", "no year"),
         ("date", "15-Mar 16-Mar", "--date-format"),
-        ("week", "51 52 1 2", "need their year"),
+        ("week", "51 52 1 2", "need their year.*--weeks consecutive"),
+        ("date", "2021-W52-1 2021-W53-1", "not in the calendar"),
+        ("anno;periodo", "2020;1 2020;2 2020;3", "--time anno,periodo"),
         ("MMWR year;MMWR week", "2021;52 2021;53", "2021 has no MMWR week 53"),
         ("onset;reported", "2020-03-01;2020-03-04 2020-03-02;2020-03-09", '"onset", "reported".*--time'),
     ],
@@ -122,3 +126,42 @@ def test_a_doubtful_week_system_is_asked_for(times):
 def test_doubtful_times_are_refused(times, header, rows, message):
     with pytest.raises(InputError, match=message):
         times(header, *rows.split())
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "read_as"),
+    [
+        ("év;hét", "2015;52 2015;53 2016;1 2016;2", "2015-12-27 2016-01-03 2016-01-10 2016-01-17"),
+        (
+            "μήνας;έτος",
+            "11;2019 12;2019 1;2020 2;2020 3;2020",
+            "2019-11-01 2019-12-01 2020-01-01 2020-02-01 2020-03-01",
+        ),
+        (
+            "年;月;日",
+            "2020;1;30 2020;1;31 2020;2;1 2020;2;2 2020;2;3",
+            "2020-01-30 2020-01-31 2020-02-01 2020-02-02 2020-02-03",
+        ),
+    ],
+)
+def test_years_and_their_parts_are_known_by_their_values(times, header, rows, read_as):
+    assert times(header, *rows.split()) == read_as
+
+
+def test_four_regions_are_not_taken_for_quarters(times):
+    rows = [f"{year};{region}" for year in (2019, 2020) for region in range(1, 5)]
+    with pytest.raises(InputError, match=r"--by zone\. If .* --time year,zone"):
+        times("year;zone", *rows)
+    assert times("year;zone", *rows, time="year,zone").endswith("2020-07-01 2020-10-01")
+
+
+def test_an_agencys_own_weeks_follow_one_another(times):
+    rows = [f"{year};{week}" for year in (2017, 2018) for week in range(1, 54)]
+    for weeks in (None, "mmwr", "iso"):
+        with pytest.raises(InputError, match="--weeks consecutive"):
+            times("year;week", *rows, weeks=weeks)
+    dates = pd.to_datetime(times("year;week", *rows[:9], *rows[10:], weeks="consecutive").split())
+    assert dates.diff().days[1:].tolist() == [7] * 8 + [14] + [7] * 95
+    assert dates[-2] == pd.Timestamp("2018-12-29")  # the end of MMWR week 52
+    assert times("week", "51", "52", "1", "2", weeks="consecutive") == "51.0 52.0 53.0 54.0"
+    assert times("week", "2", "1", "53", "52", weeks="consecutive") == "52.0 53.0 54.0 55.0"

@@ -7,6 +7,7 @@ from scipy import stats
 
 from bnode_stan.cli import main
 from bnode_stan.errors import InputError
+from bnode_stan.files import write_csv
 from bnode_stan.results.levels import LEVELS
 from bnode_stan.results.scores import score
 
@@ -77,7 +78,7 @@ def test_a_calibrated_forecast_of_small_counts_has_a_flat_pit_and_a_low_one_does
 def test_a_hub_file_is_scored_on_its_observed_weekly_quantiles():
     scores = score(submission(), HUB_TRUTH, exclude=["US"])
     assert scores.tasks[["series", "horizon", "cov50"]].to_numpy().tolist() == [["01", 0, 0], ["01", 1, 1]]
-    assert scores.notes == ("Left out 1 forecast with no observation.",)
+    assert scores.notes == ('Left out 1 forecast with no observation, for "01" at 2024-01-20.',)
 
 
 def test_relative_wis_is_a_ratio_of_means_on_shared_tasks():
@@ -151,3 +152,37 @@ def test_runs_of_one_name_are_one_model_unless_they_forecast_the_same_tasks(tmp_
         own(time=time).to_csv(tmp_path / run / "forecast.csv", index=False)
     assert score([tmp_path / "a", tmp_path / "b"], truth([15, 8])).summary()["n"].tolist() == [2]
     assert score(tmp_path, truth([15, 8])).summary()["n"].tolist() == [1, 1, 1]
+
+
+def test_names_match_as_we_and_spreadsheets_write_them(tmp_path):
+    names = ["-5 to 0", "=x", "06", "Liège"]
+    rows = pd.concat([own(series=name) for name in ["-5 to 0", "=x", "6", "LIEGE", "Atlantis"]])
+    write_csv(rows, tmp_path / "forecast.csv")
+    scores = score(tmp_path, pd.DataFrame({"time": 1, "series": names, "cases": 9}), exclude=["US"])
+    assert sorted(scores.tasks["series"]) == sorted(names)
+    assert scores.notes == (
+        'No forecast has the series "US" to exclude.',
+        'Left out 1 forecast of series that the truth lacks, for "Atlantis" at 1.',
+    )
+    stripped = score(submission(locations=["1", "US"]), HUB_TRUTH, baseline=submission(), exclude=["US"])
+    assert stripped.summary()[["n", "rel_wis"]].to_numpy().tolist() == [[2, 1]]
+
+
+def test_weeks_that_end_on_other_days_are_shown():
+    sundays = pd.DataFrame({"date": ["2024-03-03", "2024-03-10"], "cases": [4, 5]})
+    with pytest.raises(InputError, match=r"2024-03-09.*2024-03-10.*on Saturdays and the truth on Sundays"):
+        score(own(time="2024-03-09"), sundays)
+
+
+def test_a_count_of_several_periods_scores_no_forecast_of_one():
+    days = pd.concat([own(time=time) for time in range(1, 15)])
+    observed = truth([10, 11, 9, 10, 12, 9, 10] + [None] * 6 + [70])
+    with pytest.raises(InputError, match="--gaps"):
+        score(days, observed)
+    scores = score(days, observed, gaps="accumulate")
+    assert scores.tasks["time"].tolist() == list(range(1, 8))
+    assert "1 forecast whose observation covers another span of time, at 14" in scores.notes[-1]
+    weekly = pd.DataFrame({"time": [0, 7, 14], "cases": [65, 71, 70]})
+    with pytest.raises(InputError, match="count over different periods"):
+        score(days, weekly)
+    assert len(score(days, weekly.assign(cases=[9, 11, 10])).tasks) == 2
