@@ -78,7 +78,7 @@ def forecast(
 
     check_horizon(horizon)
     check_folder(out, FORECAST_FILES, [data, modelling.model, covariates])
-    future = Reading().table(covariates) if covariates else None
+    future = Reading().table(covariates, counts=False) if covariates else None
     saved = data.suffix.lower() == ".nc"
     if not saved:
         fitted = _fitted(data, out, reading, modelling, spreading, fitting.given() | {"horizon": horizon})
@@ -133,11 +133,7 @@ def read(data: Path, /, *, reading: Reading = READING) -> None:
     data
         CSV, TSV, a workbook or Parquet, which may be compressed.
     """
-    from bnode_stan.data.frame import SERIES, TIME
-    from bnode_stan.data.table import value_columns
-
-    frame = reading.table(data)
-    print(csv_text(frame[[key for key in (TIME, SERIES) if key in frame] + value_columns(frame)]), end="")
+    print(csv_text(reading.table(data)), end="")
 
 
 def simulate(
@@ -169,7 +165,7 @@ def simulate(
     from bnode_stan.fitting.model import Model
 
     chosen = Modelling(solver=solver, set=set).adjusted(Model.from_toml(model))
-    table = Reading().table(covariates, chosen.covariates) if covariates else None
+    table = Reading().table(covariates, chosen.covariates, counts=False) if covariates else None
     print(csv_text(chosen.simulate([time.strip() for time in times.split(",")], table, seed)), end="")
 
 

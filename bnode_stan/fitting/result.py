@@ -15,6 +15,7 @@ from bnode_stan.arrays import Floats
 from bnode_stan.data.table import describe, read_table
 from bnode_stan.errors import InputError
 from bnode_stan.fitting import trees
+from bnode_stan.fitting.binding import roles_in
 from bnode_stan.fitting.forward import run_forward
 from bnode_stan.fitting.judging import judged
 from bnode_stan.fitting.model import Model
@@ -28,7 +29,7 @@ from bnode_stan.results.levels import LEVELS
 from bnode_stan.results.likelihoods import with_blanks, without_blanks
 from bnode_stan.results.names import tree_name
 from bnode_stan.results.storage import load_tree, restoring, save_tree
-from bnode_stan.results.verdict import Verdict
+from bnode_stan.results.verdict import Finding, Verdict
 from bnode_stan.samplers.settings import check, check_whole
 
 if TYPE_CHECKING:
@@ -146,6 +147,7 @@ class Fit:
     _judged: xr.Dataset | None = (
         None  # the forecast that convergence was judged on, which need not be drawn again
     )
+    _dates_are_ends: bool = False  # as in a fit of format 1, even for months that are dated by their start
 
     def __repr__(self) -> str:
         return f"<Fit by {self.sampler}> {self.verdict}"
@@ -161,7 +163,9 @@ class Fit:
 
     @cached_property
     def problem(self) -> Problem:
-        data = dataset.dataset(self.model.system, self.frame, self.model.t0)
+        data = dataset.dataset(
+            self.model.system, self.frame, self.model.t0, dates_are_ends=self._dates_are_ends
+        )
         return Problem(self.model.system, data, self.scales, self.stepping, 1 / self.model.temperature)
 
     def summary(self) -> pd.DataFrame:
@@ -195,7 +199,7 @@ class Fit:
         problem, data = self.problem, self.problem.data
         if not problem.system.covariates:
             raise InputError("The model has no covariates, so a table of them would change nothing.")
-        later = read_table(covariates, value=problem.system.covariates)
+        later = read_table(covariates, value=problem.system.covariates, counts=False)
         given = dataset.covariates(problem.system, later, data.clock, data.series)
         return replace(
             problem,
@@ -219,6 +223,7 @@ class Fit:
             "sampler": self.sampler,
             "seed": int(self.seed),
             "verdict": self.verdict.record(),
+            "dates_are_ends": self._dates_are_ends,
         }
 
     def save(self, path: str | Path) -> None:
@@ -230,19 +235,33 @@ def restored(tree: xr.DataTree, record: dict[str, Any]) -> Fit:
     frame = trees.dataset_frame(tree["constant_data"].to_dataset())
     model, stepping = Model(**record["model"]), Stepping(**record["stepping"])
     trees.check_complete(model.system, tree)
-    verdict = (
-        Verdict.from_record(record["verdict"]) if "verdict" in record else _migrated(model, tree, record)
-    )
-    return Fit(model, frame, record["scales"], stepping, record["sampler"], record["seed"], verdict, tree)
+    current = "verdict" in record
+    verdict = Verdict.from_record(record["verdict"]) if current else _migrated(model, frame, tree, record)
+    fit = Fit(model, frame, record["scales"], stepping, record["sampler"], record["seed"], verdict, tree)
+    return replace(fit, _dates_are_ends=record.get("dates_are_ends", not current))
 
 
-def _migrated(model: Model, tree: xr.DataTree, record: dict[str, Any]) -> Verdict:
+def _misread(model: Model, frame: pd.DataFrame) -> bool:
+    """Whether a table that was fitted in format 1 would now be asked about, or read over other periods."""
+    try:
+        return len(read_table(pd.DataFrame(dict(frame.items())), **roles_in(model))) != len(frame)
+    except InputError:
+        return True
+
+
+def _migrated(model: Model, frame: pd.DataFrame, tree: xr.DataTree, record: dict[str, Any]) -> Verdict:
     """Bring a tree of format 1 up to date, and give the verdict that it lacks, with convergence as it was judged."""
     diagnostics = Diagnostics.from_record(record["diagnostics"])
     if record["sampler"] == "nuts":
         diagnostics = replace(diagnostics, divergences=diagnostics.failures)
     tree["log_likelihood"] = xr.DataTree(without_blanks(with_blanks(tree)))
     verdict = judged(model.system, model.system.constants | record["scales"], tree, diagnostics)
+    if _misread(model, frame):
+        doubt = (
+            "The fit took each value for one period's new count, which its table leaves in doubt. Fit again."
+        )
+        misfit = Finding("misfit", doubt, next(iter(model.system.observations)))
+        verdict = replace(verdict, findings=(misfit, *verdict.findings))
     tree.attrs = tree.attrs | {"verdict": verdict.state}
     return verdict
 

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from bnode_stan.arrays import Floats
-from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.data.frame import SERIES, SETTLED, TIME, value_columns
 from bnode_stan.model.system import System
 from bnode_stan.program.problem import Problem
 from bnode_stan.results.likelihoods import without_blanks
@@ -156,4 +156,6 @@ def frame_dataset(frame: pd.DataFrame) -> xr.Dataset:
 
 def dataset_frame(stored: xr.Dataset) -> pd.DataFrame:
     columns = (stored[f"column{i}"] for i in range(len(stored.data_vars)))
-    return pd.DataFrame({column.attrs["name"]: column.to_numpy() for column in columns})
+    frame = pd.DataFrame({column.attrs["name"]: column.to_numpy() for column in columns})
+    frame.attrs[SETTLED] = value_columns(frame)
+    return frame

@@ -68,10 +68,9 @@ class Grid:
             name: np.hstack([covariate.at(s, middle) for s in range(self.n_series)])
             for name, covariate in self.covariates.items()
         }
+        rows = self.points.numbers if self.points.covariate_times is None else self.points.covariate_times
         at_points = {
-            name: np.concatenate(
-                [covariate.at(s, self.points.numbers + self._tolerance) for s in range(self.n_series)]
-            )
+            name: np.concatenate([covariate.at(s, rows + self._tolerance) for s in range(self.n_series)])
             for name, covariate in self.covariates.items()
         }
         point_time = np.tile(self.points.numbers, self.n_series)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bnode_stan.cli import main
 from bnode_stan.data.table import describe, read_table
 from bnode_stan.errors import InputError
 
@@ -133,3 +134,10 @@ def test_measurements_may_be_repeated(read, header):
 def test_rows_that_a_label_tells_apart_are_no_replicates(read):
     with pytest.raises(InputError, match="--by mouse"):
         read("t,mouse,y\n0,a,2.5\n0,b,2.0\n1,a,1.5\n1,b,1.0\n", counts=False)
+
+
+def test_the_command_prints_a_table_that_means_the_same(read, tmp_path, capsys):
+    frame = read("t,area,y\n0,-A,<5\n1,-A,7\n3,-A,20\n", by="area", gaps="accumulate")
+    assert main(["read", str(tmp_path / "cases.csv"), "--by", "area", "--gaps", "accumulate"]) == 0
+    pd.testing.assert_frame_equal(read(capsys.readouterr().out), frame)
+    assert (frame["y_below"][0], frame["y_since"][3]) == (5, 1)

@@ -1,5 +1,7 @@
 """Fits, forecasts and backtests over the spans that values cover, and with replicates."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ import bnode_stan as bnode
 from bnode_stan.cli import main
 from bnode_stan.fitting.binding import bind, settled, tidy
 
+SAVED = Path(__file__).with_name("saved")
 QUICK = {"chains": 2, "warmup": 60, "draws": 100, "progress": False}
 STEADY = bnode.Model(
     parameters={"k": "lognormal(6, 1)"},
@@ -36,6 +39,36 @@ def test_periods_dated_by_their_start_are_forecast_at_their_own_lengths(frequenc
     ahead = medians(fit.forecast(3).quantiles())
     np.testing.assert_allclose(ahead, 500 * np.array(days), rtol=0.005)
     assert ahead.index.tolist() == months(15, frequency)["date"].tolist()[12:]
+
+
+def test_a_months_covariates_act_in_that_month():
+    frame = months(4).assign(doubled=[0, 1, 0, 1])
+    model = STEADY.replace(
+        covariates=["doubled"],
+        flows={"-> A": "k * (1 + doubled)"},
+        observe={"cases": "poisson(incidence(A) + 1000 * doubled)"},
+    )
+    simulated = model.fix({"k": 1}).simulate(frame["date"], frame)
+    np.testing.assert_allclose(simulated["cases_mean"], [31, 1056, 31, 1060])
+
+
+def test_a_monthly_fit_of_format_1_forecasts_each_month_at_its_own_length(tmp_path):
+    """It was fitted to 2022 at 500 a day, with A at 0 a month before the first date."""
+    loaded = bnode.load(SAVED / "monthly_format1.nc")
+    loaded.save(tmp_path / "fit.nc")
+    for fit in (loaded, bnode.load(tmp_path / "fit.nc")):
+        forecast = fit.forecast(3)
+        np.testing.assert_allclose(medians(forecast.quantiles()), [15500, 14000, 15500], rtol=0.01)
+        gained = forecast.draws["A_state"].isel(time=0) - fit.tree["posterior"]["A"].isel(time=-1)
+        np.testing.assert_allclose(gained, 31 * fit.tree["posterior"]["k"], rtol=1e-6)
+        assert fit.problem.data.points.numbers[-1] == 334  # the time at which the last states were stored
+
+
+def test_a_fit_of_format_1_that_took_weekly_totals_for_daily_counts_is_not_trusted():
+    fit = bnode.load(SAVED / "weekly_on_daily_format1.nc")
+    assert "Fit again" in str(fit.forecast(1).verdict)
+    assert fit.verdict.state == "misfit"
+    assert "Fit again" not in str(bnode.load(SAVED / "monthly_format1.nc").verdict)
 
 
 def test_a_simulation_counts_each_month_itself_but_measures_on_the_day():
