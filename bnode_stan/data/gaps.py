@@ -132,7 +132,8 @@ def _first_reach(gaps: Integers, values: Floats, blanks: int) -> int:
 
 def _reports(frame: pd.DataFrame, name: str, step: Spacing) -> Iterator[tuple[str, Integers, Integers]]:
     """For each series with values: its name, the rows that hold them, and their times in whole periods."""
-    seen, times = reported(frame, name), frame[TIME].to_numpy()
+    corrections = frame[name].to_numpy() < 0
+    seen, times = reported(frame, name) & ~corrections, frame[TIME].to_numpy()
     for label, own in series_rows(frame).items():
         if len(rows := own[seen[own]]):
             gaps = np.maximum(_periods(times[rows[:-1]], times[rows[1:]], step), 1)

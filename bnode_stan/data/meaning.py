@@ -55,8 +55,8 @@ def interpreted(
         if meaning.cumulative or meaning.gaps:
             raise InputError("--cumulative and --gaps need one row for each time. Leave them out.")
         counts = []
-    unsaid = [name for name in counts if meaning.cumulative is None and name not in (settled or ())]
-    totals = [name for name in unsaid if _may_be_totals(frame, name)]
+    fresh = [name for name in counts if name not in (settled or ())]
+    totals = [name for name in fresh if meaning.cumulative is None and _may_be_totals(frame, name)]
     notes = [_ask_about_totals(frame, name, meaning) for name in totals]
 
     if meaning.gaps:
@@ -65,8 +65,8 @@ def interpreted(
         for name in changed:
             frame, more = (_differenced if meaning.cumulative else _filled)(frame, name, meaning.gaps)
             notes += more
-    elif settled is None:
-        frame, more = _as_it_stands(frame, [name for name in counts if since(name) not in frame])
+    else:
+        frame, more = _as_it_stands(frame, [name for name in fresh if since(name) not in frame])
         notes += more
 
     for name in counts:
@@ -75,13 +75,19 @@ def interpreted(
             meaning.cumulative is not None and looks_cumulative(frame, name)
         ):
             frame = with_stated_spans(frame, name)
-    frame.attrs[SETTLED] = [name for name in value_columns(frame) if name not in totals]
+    # A column that was not examined may yet be given to a model as counts.
+    known = [*counts, *(settled or ()), *(changed if meaning.gaps or meaning.cumulative is not None else ())]
+    frame.attrs[SETTLED] = [
+        name
+        for name in value_columns(frame)
+        if name not in totals and (name in known or meaning.counts is not None)
+    ]
     return frame, notes
 
 
 def _may_be_count(frame: pd.DataFrame, name: str, meaning: Meaning) -> bool:
     values, said = frame[name].dropna(), meaning.is_count(name)
-    return bool((values >= 0).all() and (not (values % 1).any() if said is None else said))
+    return bool(((values >= 0) & (values % 1 == 0)).all()) if said is None else said
 
 
 def _may_be_totals(frame: pd.DataFrame, name: str) -> bool:

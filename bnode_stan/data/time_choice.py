@@ -1,6 +1,5 @@
 """Which of a table's columns tell the time."""
 
-from contextlib import suppress
 from itertools import permutations
 
 import pandas as pd
@@ -20,7 +19,7 @@ from bnode_stan.data.time_kinds import (
     time_kind,
 )
 from bnode_stan.data.timeline import read_times
-from bnode_stan.data.wording import listed
+from bnode_stan.data.wording import argument, counted, listed
 from bnode_stan.errors import InputError
 
 _NUMBER_OR_NAME = r"\D{0,6}[\d.,eE+-]+\W?|[^\W\d]{3,10}\.?"
@@ -67,11 +66,19 @@ def stated_starts(
     """The time that each row's period follows on from, if another column holds the periods' first days."""
     for names in time_candidates(body, calendar) if ends.dtype.kind == "M" else ():
         if names != time and time_kind(body[names[0]], calendar) in ("date", "serial"):
-            with suppress(InputError):  # Dates that were not asked for need not be readable.
-                if (
-                    starts := _period_starts(read_times(body, names, calendar, numbers)[0], ends)
-                ) is not None:
-                    return starts
+            try:
+                others = read_times(body, names, calendar, numbers)[0]
+            except InputError:  # Dates that were not asked for need not be readable.
+                continue
+            if (starts := _period_starts(others, ends)) is not None:
+                return starts
+            if _period_starts(ends, others) is not None:
+                days = (others - ends).groupby(ends.array).max().dt.days + 1
+                if days.iloc[-1] < 0.9 * days.iloc[:-1].min():
+                    raise InputError(
+                        f"the last period has only {counted(int(days.iloc[-1]), 'day')}, which its start cannot "
+                        f"show. Date the periods by their ends, with --time {argument(names[0])}."
+                    )
     return None
 
 

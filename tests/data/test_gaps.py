@@ -229,3 +229,18 @@ def test_starts_and_ends_bound_a_period_even_if_it_is_not_over(read, periods, le
     assert [*spans(frame, "cases").lengths, *ahead.lengths] == lengths
     assert f"{ahead.times[0]:%m-%d}" == following
     pd.testing.assert_frame_equal(read(csv_text(frame)), frame)
+
+
+def test_a_period_that_is_not_over_cannot_be_dated_by_its_start(read):
+    text = "from,until,cases\n2023-01-01,2023-01-31,5\n2023-02-01,2023-02-28,5\n"
+    assert spans(read(text, time="from"), "cases").lengths.tolist() == [31, 28]
+    with pytest.raises(InputError, match=r"only 9 days.*--time until"):
+        read(text + "2023-03-01,2023-03-09,1\n", time="from")
+
+
+def test_a_negative_correction_hides_no_doubt():
+    given = built_up(SUNDAYS, "zero")
+    given.loc[10, "cases"] = -4
+    for source in (given, read_table(given).replace(-4.0, 0.0)):
+        with pytest.raises(InputError, match="--gaps"):
+            read_table(source, counts=True)
