@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: browser demo lint stan test test-all test-r
+.PHONY: browser demo lint stan test test-all test-lowest test-r
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -31,6 +31,15 @@ test: lint browser
 test-r: .venv/installed
 	$(BIN)/bnode install-cmdstan
 	$(BIN)/pytest --numprocesses auto -m r tests/stan
+
+# The tests on the oldest version of each dependency that pyproject.toml allows. The tools that test are the newest.
+test-lowest: .venv/installed browser
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable ".[dask]"
+	$(BIN)/uv pip freeze --quiet --python .venv-lowest --exclude-editable > .venv-lowest/oldest.txt
+	$(BIN)/uv pip install --quiet --python .venv-lowest --constraints .venv-lowest/oldest.txt --editable ".[dev]"
+	.venv-lowest/bin/bnode install-cmdstan
+	.venv-lowest/bin/pytest --numprocesses auto --dist worksteal $(CHOSEN)
 
 test-all:
 	$(MAKE) test CHOSEN='-m ""'

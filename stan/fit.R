@@ -16,17 +16,39 @@ model <- cmdstan_model(file.path(here, paste0(name, ".stan")))
 # The example's inits have the example's sizes. Small random ones serve any data.
 inits <- if (own_data) 0.5 else rep(file.path(here, paste0(name, ".inits.json")), 4)
 metric <- if (name == "epidemic") "dense_e" else "diag_e" # its few parameters are strongly correlated
-fit <- model$sample(
-  data, init = inits, seed = 2, chains = 4, parallel_chains = parallel::detectCores(),
-  iter_warmup = 500, adapt_delta = 0.9, metric = metric, refresh = 0
-)
+
+# The sd, over 12 draws, of what a quarter of the RK4 step changes in the log density.
+step_error <- function(fit) {
+  densities <- sapply(c(1, 4) * data$n_substeps, function(count) {
+    set.seed(1) # which picks the same draws each time. The chains start at them and do not move
+    still <- model$sample(
+      modifyList(data, list(n_substeps = count)), init = fit, chains = 12, iter_warmup = 0, iter_sampling = 1,
+      adapt_engaged = FALSE, step_size = 1e-12, max_treedepth = 1, sig_figs = 12, show_messages = FALSE, diagnostics = NULL
+    )
+    as.vector(still$draws("lp__"))
+  })
+  sd(densities[, 1] - densities[, 2])
+}
+
+# Halve the step until no posterior mean can be off by more than a fifth of its sd.
+for (attempt in 1:6) {
+  fit <- model$sample(
+    data, init = inits, seed = 2, chains = 4, parallel_chains = parallel::detectCores(),
+    iter_warmup = 500, adapt_delta = 0.9, metric = metric, refresh = 0
+  )
+  solved <- is.null(data$n_substeps) || step_error(fit) <= 0.2
+  if (solved) break
+  message("n_substeps = ", data$n_substeps, " is too few for these data.")
+  data$n_substeps <- 2 * data$n_substeps
+}
 
 # Judge the trends and named quantities. Weights have symmetries, so their R-hat means nothing.
 dir.create(out, showWarnings = FALSE, recursive = TRUE)
 judged <- c("y_trend", "y_mean", "sigma", "start", "R0", "gamma", "phi", "I0")
 summary <- fit$summary(
   intersect(judged, fit$metadata()$stan_variables),
-  Mean = mean, MCSE = posterior::mcse_mean, StdDev = sd, ESS_bulk = posterior::ess_bulk, R_hat = posterior::rhat
+  Mean = mean, MCSE = posterior::mcse_mean, StdDev = sd, ESS_bulk = posterior::ess_bulk,
+  ESS_tail = posterior::ess_tail, R_hat = posterior::rhat
 )
 write.csv(summary, file.path(out, paste0(name, ".csv")), row.names = FALSE)
 
@@ -57,10 +79,10 @@ for (state in seq_len(ncol(y))) {
 invisible(dev.off())
 
 r_hat <- max(summary$R_hat, na.rm = TRUE)
-ess <- min(summary$ESS_bulk, na.rm = TRUE)
+ess <- min(summary$ESS_bulk, summary$ESS_tail, na.rm = TRUE)
 divergent <- mean(fit$sampler_diagnostics()[, , "divergent__"])
-cat(sprintf("Worst R-hat %.3f, least ESS %.0f. The results are in %s.\n", r_hat, ess, out))
-if (r_hat > 1.02 || ess < 400 || divergent > 0.02) {
+cat(sprintf("Worst R-hat %.3f, least ESS %.0f, %.1f%% divergent. The results are in %s.\n", r_hat, ess, 100 * divergent, out))
+if (!solved || r_hat > 1.02 || ess < 400 || divergent > 0.02) {
   message("NOT CONVERGED")
   quit(status = 3)
 }

@@ -20,7 +20,25 @@ model = CmdStanModel(stan_file=here / f"{name}.stan")
 # The example's inits have the example's sizes. Small random ones serve any data.
 inits = 0.5 if own_data else str(here / f"{name}.inits.json")
 metric = "dense_e" if name == "epidemic" else "diag_e"  # its few parameters are strongly correlated
-fit = model.sample(data, inits=inits, seed=1, iter_warmup=500, adapt_delta=0.9, metric=metric)
+
+
+def step_error(fit):
+    """The sd, over 12 draws, of what a quarter of the RK4 step changes in the log density."""
+    finer, errors = data | {"n_substeps": 4 * data["n_substeps"]}, []
+    drawn, names = fit.stan_variables(), model.src_info()["parameters"]
+    for index in np.linspace(0, fit.chains * fit.num_draws_sampling - 1, 12).astype(int):
+        draw = {key: drawn[key][index] if key in drawn else [] for key in names}
+        errors.append(np.subtract(*(model.log_prob(draw, x, sig_figs=12)["lp__"][0] for x in (data, finer))))
+    return np.std(errors)
+
+
+# Halve the step until no posterior mean can be off by more than a fifth of its sd.
+for _ in range(6):
+    fit = model.sample(data, inits=inits, seed=1, iter_warmup=500, adapt_delta=0.9, metric=metric)
+    if solved := "n_substeps" not in data or step_error(fit) <= 0.2:
+        break
+    print(f"n_substeps = {data['n_substeps']} is too few for these data.", file=sys.stderr)
+    data["n_substeps"] *= 2
 
 # Judge the trends and named quantities. Weights have symmetries, so their R-hat means nothing.
 out.mkdir(parents=True, exist_ok=True)
@@ -43,10 +61,11 @@ for state, ax in enumerate(figure.subplots(y.shape[1], squeeze=False)[:, 0]):
     ax.set(xlabel="Time", ylabel=f"Column {state + 1}, with 90% bands")
 figure.savefig(out / f"{name}.png")
 
-r_hat, ess = summary["R_hat"].max(), summary["ESS_bulk"].min()
+r_hat, ess = summary["R_hat"].max(), summary[["ESS_bulk", "ESS_tail"]].min(axis=None)
 print(
     f"Worst R-hat {r_hat:.3f}, least ESS {ess:.0f}, {sum(fit.divergences)} divergences. The results are in {out}."
 )
-if not (r_hat <= 1.02 and ess >= 400 and sum(fit.divergences) <= 0.02 * fit.chains * fit.num_draws_sampling):
+divergent = sum(fit.divergences) / (fit.chains * fit.num_draws_sampling)
+if not (solved and r_hat <= 1.02 and ess >= 400 and divergent <= 0.02):
     print("NOT CONVERGED", file=sys.stderr)
     sys.exit(3)

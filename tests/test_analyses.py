@@ -43,6 +43,7 @@ def data(tmp_path):
         ("fitzhugh_nagumo", 7),
         ("outbreaks", 2),
         ("calibration", 3),
+        ("verdict", 0),
         ("backtests", 0),
         ("benchmarks", 0),
     ],

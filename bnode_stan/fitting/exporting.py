@@ -7,16 +7,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bnode_stan.arrays import Floats
 from bnode_stan.engines.in_process import InProcess
 from bnode_stan.engines.seam import StanProgram
 from bnode_stan.files import write_bytes
 from bnode_stan.fitting.binding import bind, columns_of, first_method, settled, tidy
 from bnode_stan.fitting.model import Model
-from bnode_stan.fitting.preparing import prepare
+from bnode_stan.fitting.preparing import improved, prepare
+from bnode_stan.fitting.sampling import Plan, Runs
+from bnode_stan.fitting.stepping import MOST_ERROR, step_error
 from bnode_stan.program.fit_text import fit_text
 from bnode_stan.program.parts import Parts
+from bnode_stan.program.problem import Problem
+from bnode_stan.samplers.nuts import Nuts
 from bnode_stan.samplers.settings import check_whole
 from bnode_stan.samplers.workers import Workers
+
+_TRIAL, _TRIAL_WARMUP, _TRIAL_DRAWS = Nuts(max_depth=5), 60, 16
 
 
 def stan_code(model: Model, frame: pd.DataFrame | None) -> str:
@@ -36,6 +43,18 @@ def _program(model: Model, frame: pd.DataFrame, horizon: int) -> StanProgram:
     return bind(settled(model, frame), frame)[0].fit_program(generate=True, horizon=horizon)
 
 
+def _checked(model: Model, problem: Problem, starts: Floats, seed: int) -> Problem:
+    """With a solver that serves the draws of a short run, since nothing checks it once it is exported."""
+    runs = Runs(Plan(_TRIAL, "stanli", len(starts), _TRIAL_WARMUP, None, None, 1, seed, None), lambda _: None)
+    while (problem.stepping.method == "rk4" and not model.step) or problem.forcing.moving:
+        positions = runs.begin(problem, starts).draws(_TRIAL_DRAWS).positions
+        better = improved(model, problem, positions, step_error(problem, positions), 0.8 * MOST_ERROR)
+        if better is problem:
+            break
+        problem, starts = better, positions[:, -1]
+    return problem
+
+
 def _plain(values: dict[str, Any]) -> dict[str, Any]:
     return {name: np.asarray(value).tolist() for name, value in values.items()}
 
@@ -51,7 +70,9 @@ def exported(model: Model, frame: pd.DataFrame, horizon: int, seed: int) -> dict
     check_whole("horizon", horizon, 0)
     check_whole("seed", seed, 0)
     frame = tidy(model, frame)
-    problem, starts = prepare(settled(model, frame), frame, 4, np.random.default_rng([seed, 0]), Workers(1))
+    model = settled(model, frame)
+    problem, starts = prepare(model, frame, 4, np.random.default_rng([seed, 0]), Workers(1))
+    problem = _checked(model, problem, starts[:2], seed)
     program = problem.fit_program(generate=True, horizon=horizon)
     inits = InProcess(problem.fit_program()).constrain(starts[0]) | {"beta": np.empty(0)}
     data = json.dumps(_plain(dict(program.data)))

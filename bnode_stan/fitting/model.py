@@ -115,7 +115,10 @@ class Model(Description):
         return stan_code(self, frame)
 
     def stan_data(self, frame: "pd.DataFrame", horizon: int = 0) -> dict[str, Any]:
-        """The data for `stan_code(frame)`. With a horizon, the program also forecasts."""
+        """The data for `stan_code(frame)`. With a horizon, the program also forecasts.
+
+        The solver's step is the one that a fit first tries. `export` checks it, and shortens it if need be.
+        """
         from bnode_stan.fitting.exporting import stan_data
 
         return stan_data(self, frame, horizon)

@@ -4,12 +4,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
 
 from rich import progress as bars
 from rich.console import Console
 
+from bnode_stan.fitting.interrupts import noting_interrupts, stop_if_interrupted
 from bnode_stan.samplers.run import Progress
 
 Report = Callable[[Progress], None]
@@ -24,11 +25,18 @@ _PHASES = {
 _FIRST_WAIT, _LONGEST_WAIT = 10.0, 120.0  # seconds between lines
 
 
-def progress_bar(shown: bool) -> AbstractContextManager[Report]:
-    if not shown:
-        return nullcontext(lambda _: None)
+@contextmanager
+def progress_bar(shown: bool) -> Iterator[Report]:
+    """Each report is also a place to stop, if Ctrl-C was pressed and has not taken effect."""
     console = Console(stderr=True)
-    return _bar(console) if console.is_terminal or console.is_jupyter else _lines()
+    display = _bar(console) if console.is_terminal or console.is_jupyter else _lines()
+    with noting_interrupts(), display if shown else nullcontext(lambda _: None) as show:
+
+        def report(now: Progress) -> None:
+            stop_if_interrupted()
+            show(now)
+
+        yield report
 
 
 @contextmanager

@@ -112,6 +112,7 @@ def judge(
     problems: tuple[str, ...] = (),
     notes: tuple[str, ...] = (),
     remedy: str = "--sampler pt, tighter priors, a smaller network, or process noise",
+    least_tail_ess: float = LEAST_ESS,
 ) -> Diagnostics:
     """From named (chains, draws) arrays, and any problems that the sampler saw itself.
 
@@ -126,7 +127,7 @@ def judge(
             np.nan, "", np.nan, "", chains, length, evaluations, failures, (stuck, *problems), notes
         )
     worst, slowest, thinnest = int(np.nanargmax(r_hat)), int(np.nanargmin(ess)), int(np.nanargmin(tail_ess))
-    least = min(ess[slowest], tail_ess[thinnest])
+    least = min(ess[slowest], tail_ess[thinnest] * LEAST_ESS / least_tail_ess)
     if r_hat[worst] > 1.1:
         problems = (
             f"The chains disagree about {labels[worst]}: R-hat should be at most {MOST_R_HAT}. If more --draws "

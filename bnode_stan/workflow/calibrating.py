@@ -32,7 +32,7 @@ _TRIES = 5  # prior draws for each replicate, since some give data that no fit w
 @dataclass(frozen=True)
 class Calibration:
     """`replicates` has a row for each simulated data set and quantity, with the `truth`, its `rank` among the draws
-    as a share, the posterior's `q5`, `q50` and `q95`, and whether the fit `converged`.
+    as a share, the posterior's `q5`, `q50` and `q95`, whether the fit `converged`, and its `verdict`.
 
     `skipped` counts prior draws whose data were refused. Leaving data out for what they are biases no rank.
     """
@@ -177,4 +177,4 @@ def _replicate(
         rank = (under + rng.random() * (tied + 1)) / (draws[name].size + 1)
         rows.append((name, value, rank, *np.quantile(draws[name], [0.05, 0.5, 0.95])))
     table = pd.DataFrame(rows, columns=["name", "truth", "rank", "q5", "q50", "q95"])
-    return table.assign(converged=fitted.diagnostics.converged)
+    return table.assign(converged=fitted.diagnostics.converged, verdict=fitted.verdict.state)

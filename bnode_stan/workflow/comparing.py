@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from bnode_stan.arrays import Floats
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.backtesting import backtest
 from bnode_stan.fitting.binding import columns_of, tidy
@@ -66,7 +67,18 @@ def _by_forecasts(
         rows[name] = {**means.to_dict(), "unconverged": len(result.unconverged)}
     table = pd.DataFrame.from_dict(rows, orient="index").sort_values("wis").rename_axis("model")
     gaps = pd.DataFrame(rounds).sub(rounds[table.index[0]], axis=0)
-    return table.assign(behind=table["wis"] - table["wis"].iloc[0], behind_error=gaps.sem())
+    lags = int(tasks.groupby("time")["horizon"].nunique().max()) - 1
+    errors = gaps.apply(lambda gap: _error_of_mean(gap.dropna().to_numpy(), lags))
+    return table.assign(behind=table["wis"] - table["wis"].iloc[0], behind_error=errors)
+
+
+def _error_of_mean(gaps: Floats, lags: int) -> float:
+    """Rounds up to `lags` apart are scored on some of the same times, so they err together (Diebold and Mariano)."""
+    count, offsets = len(gaps), gaps - gaps.mean()
+    if count < 2:
+        return np.nan
+    shared = sum(float(offsets[lag:] @ offsets[:-lag]) for lag in range(1, min(lags, count // 2) + 1))
+    return float(np.sqrt((offsets @ offsets + 2 * max(shared, 0)) / (count * (count - 1))))
 
 
 def _by_evidence(models: Mapping[str, Model], frame: pd.DataFrame, options: dict[str, Any]) -> pd.DataFrame:

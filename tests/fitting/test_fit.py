@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,7 +94,7 @@ def test_future_covariates_come_from_later_rows_or_a_table():
     )
 
 
-def test_a_coarse_step_is_refined_unless_it_was_asked_for():
+def test_a_coarse_step_is_refined_unless_it_was_asked_for(tmp_path):
     time = np.arange(8.0)
     frame = pd.DataFrame({"time": time, "y": np.cos(1.5 * time)})
     keys = {
@@ -108,6 +110,8 @@ def test_a_coarse_step_is_refined_unless_it_was_asked_for():
     assert_same_posterior(
         refined.tree["posterior"]["k"], 1.5, 0.01 / np.linalg.norm(time * np.sin(1.5 * time)), 1e-4
     )
+    bnode.export(bnode.Model(**keys), frame, tmp_path)
+    assert json.loads((tmp_path / "data.json").read_text())["n_steps"] >= 0.8 * 7 / refined.stepping.step
     coarse = bnode.fit(bnode.Model(**keys, step=1), frame)
     assert not coarse.diagnostics.converged
     assert "too coarse" in str(coarse.diagnostics)

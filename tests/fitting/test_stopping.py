@@ -4,10 +4,12 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 import psutil
 import pytest
+from models import decay, decay_data
 
 import bnode_stan as bnode
 from bnode_stan.engines import in_process
@@ -15,6 +17,7 @@ from bnode_stan.engines.metric import Metric
 from bnode_stan.engines.seam import Block, StanProgram
 from bnode_stan.fitting import progress
 from bnode_stan.fitting.executors import run_all
+from bnode_stan.samplers.nuts import NutsChains
 from bnode_stan.samplers.run import Progress
 
 
@@ -30,6 +33,35 @@ def test_ctrl_c_at_the_very_end_of_a_block_of_nuts_is_not_lost(monkeypatch):
     engine = in_process.InProcess(StanProgram("parameters { real x; } model { x ~ normal(0, 1); }", {}))
     with pytest.raises(KeyboardInterrupt):
         engine.nuts(Block(np.zeros((1, 1)), Metric(np.ones(1)), 0.5, 0, 5, 1))
+
+
+@pytest.fixture
+def _ctrl_c():
+    """Python's own handler, which a job in the background lacks."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("_ctrl_c")
+@pytest.mark.parametrize("instead", [None, TypeError])
+def test_ctrl_c_that_a_library_swallows_or_disguises_still_stops_a_fit(instead, monkeypatch):
+    draw, calls = NutsChains.draw, []
+
+    def swallowing(*arguments):
+        if not calls:
+            with suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGINT)
+            if instead:
+                raise instead
+        calls.append(1)
+        return draw(*arguments)
+
+    monkeypatch.setattr(NutsChains, "draw", swallowing)
+    with pytest.raises(KeyboardInterrupt):
+        bnode.fit(decay(), decay_data(), draws=1000)
+    assert len(calls) < 1000
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_workers_end_with_a_parent_that_is_killed():

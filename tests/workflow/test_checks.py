@@ -8,6 +8,7 @@ from scipy import stats
 
 import bnode_stan as bnode
 from bnode_stan.workflow import calibrating
+from bnode_stan.workflow.comparing import _error_of_mean
 
 
 def long_decay(k=0.2, sd=0.3):
@@ -123,6 +124,13 @@ def test_evidence_ranks_models_as_the_exact_answer_does():
     assert list(table.index) == ["apt", "vague"]
     assert (np.abs(table["log_evidence"] - exact) < 4 * table["log_evidence_error"]).all()
     assert table["probability"].sum() == pytest.approx(1)
+
+
+def test_the_error_of_a_gap_allows_for_rounds_that_overlap():
+    shocks = np.random.default_rng(0).normal(size=(500, 43))
+    gaps = sum(shocks[:, lag : lag + 40] for lag in range(4))
+    claimed = np.sqrt(np.mean([_error_of_mean(row, 3) ** 2 for row in gaps]))
+    assert claimed == pytest.approx(gaps.mean(axis=1).std(), rel=0.15)
 
 
 def test_forecasts_rank_the_true_model_first():
