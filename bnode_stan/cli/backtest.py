@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bnode_stan.cli.fitting_options import FITTING, Fitting
 from bnode_stan.cli.options import MODELLING, READING, SPREADING, Modelling, Reading, Spreading
-from bnode_stan.cli.outputs import BACKTEST_FILES, CHECKPOINTS, NOT_CONVERGED, check_folder, write_scores
+from bnode_stan.cli.outputs import BACKTEST_FILES, CHECKPOINTS, NOT_TRUSTED, check_folder, write_scores
 from bnode_stan.files import csv_text
 
 
@@ -55,4 +55,4 @@ def backtest(
     for note in result.scores.notes:
         print(note, file=sys.stderr)
     print(csv_text(result.scores.summary().round(5)), end="")
-    return NOT_CONVERGED if len(result.unconverged) else 0
+    return 0 if result.scores.trusted else NOT_TRUSTED

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import cyclopts
 
-from bnode_stan.cli.outputs import NOT_CONVERGED, check_folder
+from bnode_stan.cli.outputs import NOT_TRUSTED, check_folder
 from bnode_stan.errors import InputError
 
 app = cyclopts.App(name="hub", help="Forecast for FluSight and other hubverse hubs.")
@@ -95,7 +95,7 @@ def train(
     fit.save(out)
     _tell([*fit.notes, str(fit.diagnostics)])
     print(f"Wrote {out}, trained on the weeks to {fit.trained_through:%Y-%m-%d}.")
-    return 0 if fit.diagnostics.converged else NOT_CONVERGED
+    return 0 if fit.diagnostics.converged else NOT_TRUSTED
 
 
 @app.command(sort_key=2)
@@ -165,7 +165,7 @@ def forecast(
     if trained.diagnostics.converged:
         return 0
     _tell([f"The fit in {fit} is {trained.diagnostics}"])
-    return NOT_CONVERGED
+    return NOT_TRUSTED
 
 
 @app.command(sort_key=3)

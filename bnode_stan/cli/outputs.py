@@ -41,7 +41,7 @@ class Results:
 
 
 CHECKPOINTS = ".checkpoints"
-NOT_TRUSTED = NOT_CONVERGED = 3
+NOT_TRUSTED = 3
 SAVED_FIT = "fit.nc"
 _RECORD = ".bnode-run.json"
 _SPLITS = {"summary": (), "by_horizon": ("horizon",), "by_series": ("series",)}

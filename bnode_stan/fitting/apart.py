@@ -14,7 +14,7 @@ from bnode_stan.data.frame import SERIES, TIME
 from bnode_stan.data.table import read_table
 from bnode_stan.errors import InputError
 from bnode_stan.fitting import trees
-from bnode_stan.fitting.binding import bind, columns_of, settled, tidy
+from bnode_stan.fitting.binding import bind, roles_in, settled, tidy
 from bnode_stan.fitting.executors import run_all
 from bnode_stan.fitting.model import Model
 from bnode_stan.fitting.result import Fit, Forecast, restored
@@ -69,7 +69,7 @@ def fit_apart(
 
     The options are those of `fit`.
     """
-    frames = split_series(read_table(frame, value=columns_of(model)))
+    frames = split_series(read_table(frame, **roles_in(model)))
     for name, rows in frames.items():
         try:
             recent = tidy(model, rows)
@@ -92,20 +92,38 @@ def _fit_one(model: Model, frame: pd.DataFrame, options: dict[str, Any]) -> Fit:
 
 def _thinned(one: Fit, draws: int) -> Fit:
     """All series need the same number of draws to share their arrays."""
-    kept = np.linspace(0, one.diagnostics.draws - 1, draws).round().astype(int)
-    groups = {}
-    for name in (name for name in (*_JOINED, "constant_data") if name in one.tree.children):
-        groups[name] = one.tree[name].to_dataset()
-        if name in _FROM_THE_POSTERIOR:
-            groups[name] = groups[name].isel(draw=kept).assign_coords(draw=np.arange(draws))
+    groups = {
+        name: one.tree[name].to_dataset() for name in (*_JOINED, "constant_data") if name in one.tree.children
+    }
+    groups |= {name: _fewer(group, draws) for name, group in groups.items() if name in _FROM_THE_POSTERIOR}
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = one.tree.attrs
     return replace(one, tree=tree)
 
 
+def _fewer(group: xr.Dataset, draws: int) -> xr.Dataset:
+    kept = np.linspace(0, group.sizes["draw"] - 1, draws).round().astype(int)
+    return group.isel(draw=kept).assign_coords(draw=np.arange(draws))
+
+
 def _padded(tree: xr.DataTree, group: str) -> xr.Dataset:
     """The group with its blanks in place, so that series line up."""
     return with_blanks(tree) if group == "log_likelihood" else tree[group].to_dataset()
+
+
+def _lined_up(parts: list[xr.Dataset]) -> list[xr.Dataset]:
+    """The groups over the same times, in which a time comes as often as any series has replicates at it."""
+    if TIME not in parts[0].dims or all(part.get_index(TIME).is_unique for part in parts):
+        return parts
+    times = [part.get_index(TIME).to_series() for part in parts]
+    keys = [pd.MultiIndex.from_arrays([own, own.groupby(level=0).cumcount()]) for own in times]
+    every = keys[0].append(keys[1:]).unique().sort_values()
+    return [
+        part.assign_coords({TIME: every.get_indexer(own)})
+        .reindex({TIME: range(len(every))})
+        .assign_coords({TIME: every.get_level_values(0).to_numpy()})
+        for part, own in zip(parts, keys, strict=True)
+    ]
 
 
 def _unpadded(groups: dict[str, xr.Dataset]) -> xr.DataTree:
@@ -165,7 +183,9 @@ class Fits(_Judged):
         fits, names = list(self.series.values()), xr.DataArray(list(self.series), dims=SERIES)
         groups = {"constant_data": trees.frame_dataset(self.frame)}
         for name in (name for name in _JOINED if all(name in one.tree.children for one in fits)):
-            parts = [_padded(one.tree, name) for one in fits]
+            parts = _lined_up([_padded(one.tree, name) for one in fits])
+            if name == "predictions":  # which may come from all of a series' draws
+                parts = [_fewer(part, min(x.sizes["draw"] for x in parts)) for part in parts]
             groups[name] = xr.concat(parts, names, data_vars="all", join="outer").transpose(..., SERIES)
         tree = _unpadded(groups)
         tree.attrs = fits[0].tree.attrs | {
@@ -202,13 +222,11 @@ def restored_apart(tree: xr.DataTree, records: dict[str, Any]) -> Fits:
         for group, whole in joined.items():
             own = whole.sel({SERIES: name}, drop=True)
             groups[group] = own.drop_vars([key for key in own.data_vars if own[key].isnull().all()])
-        for group, clock in [
-            *((group, "posterior") for group in _OVER_THE_DATA),
-            ("predictions", "predictions"),
-        ]:
-            if group in groups:
-                timed = [key for key in groups[clock].data_vars if TIME in groups[clock][key].dims]
-                groups[group] = groups[group].sel({TIME: groups[clock][timed].dropna(TIME, how="all")[TIME]})
+        for clock, sharing in (("posterior", _OVER_THE_DATA), ("predictions", ("predictions",))):
+            if clock in groups:
+                timed = [x.notnull() for x in groups[clock].data_vars.values() if TIME in x.dims]
+                held = np.any([x.any([dim for dim in x.dims if dim != TIME]) for x in timed], axis=0)
+                groups |= {group: groups[group].isel({TIME: held}) for group in sharing if group in groups}
         own_tree = _unpadded(groups)
         own_tree.attrs = tree.attrs
         fits[name] = one = restored(own_tree, record)

@@ -1,6 +1,7 @@
 """Rolling-origin backtests of any model, against a flat baseline."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from bnode_stan.data.frame import SERIES, TIME, reported, since
 from bnode_stan.data.periods import cut, follows_on, periods_covered
 from bnode_stan.data.spacing import spacing
 from bnode_stan.data.table import read_table
-from bnode_stan.data.wording import counted
+from bnode_stan.data.wording import counted, moment
 from bnode_stan.errors import InputError
 from bnode_stan.files import replacing
 from bnode_stan.fitting.apart import split_series
@@ -28,23 +29,33 @@ from bnode_stan.fitting.run import fit
 from bnode_stan.results.levels import LEVELS
 from bnode_stan.results.score_inputs import SINCE
 from bnode_stan.results.scores import Scores, score
+from bnode_stan.results.storage import FORMAT_VERSION
 from bnode_stan.results.summary import by_series, quantiles
+from bnode_stan.results.verdict import Verdict
 from bnode_stan.samplers.settings import check_whole
 
 _LEAST_HISTORY = 5  # times, before the first origin that is chosen for the user
+_JUDGED = ["converged", "verdict"]
+_RECORD = "record"  # the column in which a round carries its whole verdict
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Backtest:
     """`forecasts` and `baseline` have origin, horizon, time, [series,] variable, quantile and value.
 
-    `forecasts` also says whether each round converged. Those that did not are scored all the same.
+    `forecasts` also has whether each round `converged`, and the state of its `verdict`. All rounds are scored.
     Where counts may cover several periods, each forecast is of the sum over the periods after its `since`.
     """
 
     forecasts: pd.DataFrame
     baseline: pd.DataFrame
     scores: Scores
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        """Each round's, under its origin and its series."""
+        return self.scores.verdicts
 
     @property
     def unconverged(self) -> pd.DataFrame:
@@ -102,17 +113,29 @@ def backtest(
         if path := paths[waiting[place]]:
             with replacing(path) as scratch:
                 table.to_parquet(scratch)
+    verdicts = {
+        moment(origin) + (f" in {name}" if name else ""): Verdict.from_record(
+            json.loads(done[index].pop(_RECORD)[0])
+        )
+        for index, (_, _, _, name, origin, *_) in enumerate(rounds)
+    }
     forecasts = pd.concat([done[index] for index in range(len(rounds))], ignore_index=True)
     baseline = pd.concat(
         [_flat(done[index], past, counts) for index, (_, past, *_) in enumerate(rounds)], ignore_index=True
     )
     forecasts, baseline = _snapped(forecasts, frame[TIME]), _snapped(baseline, frame[TIME])
     scored = score(forecasts.assign(model="forecast"), frame, baseline=baseline.assign(model="baseline"))
-    result = Backtest(forecasts, baseline, scored)
-    if len(result.unconverged):
-        note = f"NOT CONVERGED: {counted(len(result.unconverged), 'round')}, marked in the column converged."
-        return Backtest(forecasts, baseline, Scores(scored.tasks, (*scored.notes, note)))
-    return result
+    return Backtest(forecasts, baseline, Scores(scored.tasks, (*scored.notes, *_notes(verdicts)), verdicts))
+
+
+def _notes(verdicts: dict[str, Verdict]) -> list[str]:
+    """For each warning, how many rounds have it, and the first few with their reasons."""
+    notes = []
+    for warning in dict.fromkeys(verdict.warning for verdict in verdicts.values() if verdict.warning):
+        alike = [(name, verdict) for name, verdict in verdicts.items() if verdict.warning == warning]
+        notes.append(f"{warning}: {counted(len(alike), 'round')}, marked in the column verdict.")
+        notes += [f"At the origin {name}: {verdict.details[0]}" for name, verdict in alike[:_MOST_NAMED]]
+    return notes
 
 
 def _origins(times: pd.Series, wanted: int | Sequence[Any], horizon: int) -> list[Any]:
@@ -150,7 +173,7 @@ def _stated_spans(frame: pd.DataFrame, counts: list[str], horizon: int) -> pd.Da
 
 
 def _digest(model: Model, past: pd.DataFrame, later: pd.DataFrame, *rest: Any) -> str:
-    text = repr((version("bnode_stan"), model.to_dict(), past.to_csv(), later.to_csv(), rest))
+    text = repr((version("bnode_stan"), FORMAT_VERSION, model.to_dict(), past.to_csv(), later.to_csv(), rest))
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
@@ -173,7 +196,9 @@ def _round(
         table.insert(1, SERIES, series)
     table.insert(0, "horizon", table[TIME].rank(method="dense").astype(int))
     table.insert(0, "origin", origin)
-    return table.assign(converged=forecast.diagnostics.converged)
+    verdict = forecast.verdict
+    judged = table.assign(converged=forecast.diagnostics.converged, verdict=verdict.state)
+    return judged.assign(**{_RECORD: json.dumps(verdict.record())})
 
 
 def _over_spans(forecast: Forecast, later: pd.DataFrame, origin: Any) -> pd.DataFrame:
@@ -196,7 +221,7 @@ def _flat(forecast: pd.DataFrame, past: pd.DataFrame, counts: list[str]) -> pd.D
     For counts, what walks is their rate, so that a long month or a count of several days is forecast larger.
     """
     tables, step = [], spacing(past[TIME])
-    for _, rows in forecast.drop(columns="converged").groupby(
+    for _, rows in forecast.drop(columns=_JUDGED).groupby(
         [key for key in (SERIES, "variable") if key in forecast]
     ):
         own = past[past[SERIES] == rows[SERIES].iloc[0]] if SERIES in past else past
@@ -213,7 +238,7 @@ def _flat(forecast: pd.DataFrame, past: pd.DataFrame, counts: list[str]) -> pd.D
         walk = np.log1p(values) if logged else values
         ahead = walk[-1] + np.sqrt(np.mean(np.diff(walk) ** 2) * rows["horizon"]) * ndtri(rows["quantile"])
         tables.append(rows.assign(value=lengths[1] * (np.expm1(ahead.clip(lower=0)) if logged else ahead)))
-    return pd.concat(tables) if tables else forecast[:0].drop(columns="converged")
+    return pd.concat(tables) if tables else forecast[:0].drop(columns=_JUDGED)
 
 
 def _snapped(table: pd.DataFrame, times: pd.Series) -> pd.DataFrame:

@@ -41,6 +41,9 @@ if TYPE_CHECKING:
 MAX_HORIZON = 10_000
 WATCHED_TIMES = 10
 _DRAWS_FROM_A_POINT = 2000
+_TAIL_ESS_AGAIN = (
+    200  # for draws that have passed once, since the estimate is rough and they stopped just past 400
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,6 +54,7 @@ class Forecast:
     columns: tuple[str, ...]
     verdict: Verdict
     fitted: xr.DataTree
+    periods: xr.Dataset  # that each observed value covers
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -72,7 +76,7 @@ class Forecast:
     def panels(self, title: str = "") -> "list[Panel]":
         from bnode_stan.plots.forecast import forecast_panels
 
-        return forecast_panels(self.fitted, self.draws, self.columns, self.verdict, title)
+        return forecast_panels(self.fitted, self.periods, self.draws, self.columns, self.verdict, title)
 
 
 def _sampled(verdict: Verdict) -> Diagnostics:
@@ -121,7 +125,7 @@ def _with_forecast(fitted: Diagnostics, draws: xr.Dataset, columns: Sequence[str
     """The fit's diagnostics, unless the forecast's trends have not converged or its draws blow up."""
     found = fitted
     if fitted.converged and fitted.draws > 1:
-        trends = judge(watched_trends(draws, columns))
+        trends = judge(watched_trends(draws, columns), least_tail_ess=_TAIL_ESS_AGAIN)
         if trends.r_hat_of and not trends.converged:
             kept = ("evaluations", "failures", "notes", "divergences", "moved_chains")
             found = replace(trends, **{name: getattr(fitted, name) for name in kept})
@@ -168,6 +172,10 @@ class Fit:
         )
         return Problem(self.model.system, data, self.scales, self.stepping, 1 / self.model.temperature)
 
+    def seen_per_period(self) -> xr.Dataset:
+        """The observed values on the scale of forecasts: a count that covers several periods is divided up."""
+        return self.tree["observed_data"].to_dataset() / trees.periods(self.problem)
+
     def summary(self) -> pd.DataFrame:
         """A row for each named parameter, then for each state and derived quantity at the last time."""
         system, posterior = self.model.system, self.tree["posterior"].to_dataset()
@@ -192,7 +200,7 @@ class Fit:
             draws = predict(problem, posterior, self.tree["last"].to_dataset(), horizon, seed)
         verdict = replace(self.verdict, diagnostics=_with_forecast(self.diagnostics, draws, columns))
         self.tree["predictions"] = xr.DataTree(draws)
-        return Forecast(draws, columns, verdict, self.tree)
+        return Forecast(draws, columns, verdict, self.tree, trees.periods(self.problem))
 
     def under(self, covariates: pd.DataFrame) -> Problem:
         """The problem with the table's covariates in force from its first row on."""

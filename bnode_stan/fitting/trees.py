@@ -59,6 +59,12 @@ def observed(problem: Problem) -> xr.Dataset:
     return _dataset(variables, problem, problem.data.points.times)
 
 
+def periods(problem: Problem) -> xr.Dataset:
+    """How many periods each observed value covers."""
+    variables = {c: _over_time(problem, problem.data.periods(c).ravel()) for c in problem.data.values}
+    return _dataset(variables, problem, problem.data.points.times)
+
+
 def replicates(problem: Problem, output: Mapping[str, Floats]) -> xr.Dataset:
     of = problem.parts.symbols.of
     variables = {c: _over_time(problem, output[of("replicate", c)]) for c in problem.system.observations}

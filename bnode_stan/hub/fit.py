@@ -11,11 +11,12 @@ import xarray as xr
 
 from bnode_stan.arrays import Floats
 from bnode_stan.data.wording import quoted
+from bnode_stan.engines.seam import StanProgram
 from bnode_stan.errors import InputError
 from bnode_stan.hub.backfill import Backfill
-from bnode_stan.hub.program import Field
+from bnode_stan.hub.program import NETWORK_WEIGHTS, Field, stan_code
 from bnode_stan.results.diagnostics import Diagnostics
-from bnode_stan.results.storage import load_tree, save_tree
+from bnode_stan.results.storage import load_tree, restoring, save_tree
 
 _KIND = "hub fit"
 _MODEL_VERSION = 1  # raise it with any change to what the weights mean
@@ -101,20 +102,26 @@ class HubFit:
 
 def load_hub_fit(path: str | Path) -> HubFit:
     tree, record = load_tree(Path(path), _KIND)
+    with restoring(Path(path)):
+        return _restored(tree, record)
+
+
+def _restored(tree: xr.DataTree, record: dict[str, Any]) -> HubFit:
     if record["model_version"] != _MODEL_VERSION:
-        raise InputError(f"{path} is from another version of the hub model. Train again.")
+        raise InputError("it is from another version of the hub model. Train again.")
     posterior, statistics = (
         {str(name): draws.to_numpy() for name, draws in tree[group].data_vars.items()}
         for group in ("posterior", "sample_stats")
     )
-    judged: dict[str, Any] = {
-        key: tuple(item) if isinstance(item, list) else item for key, item in record["diagnostics"].items()
-    }
+    field = Field(**record["field"])
+    for name in StanProgram(stan_code("forecast"), {}).parameter_names():
+        if name not in posterior and (field.hidden or name not in NETWORK_WEIGHTS):
+            raise KeyError(f"posterior/{name}")
     return HubFit(
-        field=Field(**record["field"]),
+        field=field,
         posterior=posterior,
         statistics=statistics,
-        diagnostics=Diagnostics(**judged),
+        diagnostics=Diagnostics.from_record(record["diagnostics"]),
         busy_rates=pd.Series(record["busy_rates"], dtype=float),
         backfill=Backfill(*map(pd.DataFrame, record["backfill"])),
         trained_through=pd.Timestamp(record["trained_through"]),

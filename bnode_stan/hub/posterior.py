@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.in_process import InProcess
-from bnode_stan.hub.program import Field, forecast_program, simulate, training_program
+from bnode_stan.hub.program import NETWORK_WEIGHTS, Field, forecast_program, simulate, training_program
 from bnode_stan.hub.windows import STRETCH_WEEKS, Windows
 from bnode_stan.results.diagnostics import Diagnostics, judge
 from bnode_stan.samplers.draws import Draws
@@ -80,7 +80,7 @@ def find_posterior(
 def _in_network(engine: InProcess) -> NDArray[np.bool_]:
     """Which coordinates are the network's weights."""
     places = engine.constrain(np.arange(engine.size, dtype=float))
-    network = [places[name].ravel() for name in ("hidden_weights", "output_weights") if name in places]
+    network = [places[name].ravel() for name in NETWORK_WEIGHTS if name in places]
     return np.isin(np.arange(engine.size), np.concatenate([[], *network]))
 
 
@@ -99,10 +99,11 @@ def _judged(field: Field, windows: Windows, weights: Arrays, drawn: Draws) -> Di
     noise = weights["noise_weights"]
     quantities |= {f"noise_weights[{k + 1}]": noise[:, :, k] for k in range(noise.shape[2])}
     quantities["logit_persistence"] = weights["logit_persistence"]
-    return judge(
+    found = judge(
         quantities,
         evaluations=drawn.evaluations,
         failures=drawn.failures,
         problems=drawn.problems,
         remedy=_REMEDY,
     )
+    return replace(found, divergences=drawn.divergences, moved_chains=drawn.moved_chains)

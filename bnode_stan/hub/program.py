@@ -14,6 +14,7 @@ from bnode_stan.errors import InputError
 from bnode_stan.hub.windows import Windows, to_level
 from bnode_stan.program.library import stan_functions
 
+NETWORK_WEIGHTS = ("hidden_weights", "output_weights")  # which a linear ODE lacks
 _TAIL = 5.0  # degrees of freedom of the noise
 _SHARED = 0.5  # of a shock's variance; it joins locations' paths, and leaves each one's first stretch alone
 

@@ -23,7 +23,7 @@ def review(submission: "Submission", title: str) -> tuple[str, bytes]:
         headline = "Do not rely on this forecast: the fit has not converged."
     else:
         headline = "The file passes the hub's checks. Look over each location before you submit it."
-    details = [*submission.problems, *submission.notes, *str(diagnostics).splitlines()]
+    details = [*submission.problems, *submission.notes, *diagnostics.lines]
     ahead = weeks[weeks >= request.reference_date]
     medians = np.median(paths.at(ahead), axis=0).round().astype(int)
     table = pd.DataFrame({"location": names.to_numpy(), **dict(zip(ahead.astype(str), medians, strict=True))})

@@ -20,33 +20,46 @@ _PAST_PER_STEP, _LEAST_PAST = 15, 100  # how much history is shown, so that the 
 
 @dataclass(frozen=True)
 class Panel:
+    """`discounted` is the part of `seen` that the verdict names."""
+
     title: str
-    column: str
+    label: str
     seen: xr.DataArray
     fitted: xr.DataArray
     future: xr.DataArray
-    verdict: Verdict
+    discounted: xr.DataArray
+    warning: str
 
 
 def forecast_panels(
-    tree: xr.DataTree, predictions: xr.Dataset, columns: Sequence[str], verdict: Verdict, title: str
+    tree: xr.DataTree,
+    periods: xr.Dataset,
+    predictions: xr.Dataset,
+    columns: Sequence[str],
+    verdict: Verdict,
+    title: str,
 ) -> list[Panel]:
+    """A count that covers several `periods` is divided by them, so that it lies on the forecast's scale."""
     past = {TIME: slice(-max(_LEAST_PAST, _PAST_PER_STEP * predictions.sizes[TIME]), None)}
     found = []
     for series in predictions[SERIES].to_numpy().tolist() if SERIES in predictions.dims else [None]:
         chosen = {} if series is None else {SERIES: series}
         for column in columns:
-            name = tree_name(column)
+            name, own = tree_name(column), verdict.on(column, series or "")
             fitted = tree["posterior_predictive"].to_dataset()[name]
             if fitted.sizes["draw"] == 1:  # one replicate has no bands
                 fitted = tree["posterior"].to_dataset()[f"{name}_mean"]
-            seen, fitted = (
-                x.sel(chosen).isel(past) for x in (tree["observed_data"].to_dataset()[name], fitted)
+            seen, fitted, covered = (
+                x.sel(chosen).isel(past)
+                for x in (tree["observed_data"].to_dataset()[name], fitted, periods[name])
             )
-            future = predictions[name].sel(chosen)
-            found.append(
-                Panel(series or title, column, seen, fitted, future, verdict.on(column, series or ""))
-            )
+            named = {(finding.time, finding.value) for finding in own.findings}
+            ringed = [
+                cell in named for cell in zip(map(moment, seen.get_index(TIME)), seen.to_numpy(), strict=True)
+            ]
+            label = f"{column}\n(longer counts divided by their periods)" if (covered > 1).any() else column
+            seen, fitted, future = seen / covered, fitted / covered, predictions[name].sel(chosen)
+            found.append(Panel(series or title, label, seen, fitted, future, seen[ringed], own.warning))
     return found
 
 
@@ -54,20 +67,14 @@ def plot_panels(shown: list[Panel], ax: GivenAxes = None) -> Any:
     with panels(len(shown), ax) as axes:
         for place, panel in zip(axes, shown, strict=False):
             _panel(place, panel.seen, panel.fitted, panel.future)
-            _ring_discounted(place, panel)
-            place.set_ylabel(panel.column, parse_math=False)
+            if (ringed := panel.discounted).size:
+                place.plot(
+                    ringed[TIME], ringed, "o", color=RED, fillstyle="none", markersize=9, label="Discounted"
+                )
+            place.set_ylabel(panel.label, parse_math=False)
             place.set_title(panel.title, parse_math=False, x=0, ha="left")  # which leaves room for a warning
-            place.set_title(panel.verdict.warning, loc="right", color=RED, fontsize="medium")
+            place.set_title(panel.warning, loc="right", color=RED, fontsize="medium")
     return axes[0] if len(shown) == 1 else axes
-
-
-def _ring_discounted(ax: Axes, panel: Panel) -> None:
-    named = {finding.time for finding in panel.verdict.findings}
-    chosen = panel.seen[[moment(time) in named for time in panel.seen.get_index(TIME)]]
-    if chosen.size:
-        ax.plot(
-            chosen[TIME], chosen, "o", color=RED, markerfacecolor="none", markersize=9, label="Discounted"
-        )
 
 
 def _panel(ax: Axes, seen: xr.DataArray, replicated: xr.DataArray, future: xr.DataArray) -> None:

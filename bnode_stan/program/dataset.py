@@ -113,16 +113,20 @@ class Dataset:
     def n_series(self) -> int:
         return len(self.series) or 1
 
+    def periods(self, column: str) -> Floats:
+        """How many periods each value covers if it is a count over several, and otherwise 1: (series, times)."""
+        if column not in self.points.began:
+            return np.ones_like(self.values[column])
+        periods = (self.points.numbers - self.points.began[column]) / self.clock.spacing.length
+        return np.where(periods > 1.5, periods, 1.0)
+
     def typical(self) -> "Dataset":
         """One value for each time, of a single period: replicates are averaged, and longer counts divided up."""
         points = self.points
         _, firsts = np.unique(points.numbers, return_index=True)
 
         def evened(column: str, table: Floats) -> Floats:
-            if column in points.began:
-                periods = (points.numbers - points.began[column]) / self.clock.spacing.length
-                table = table / np.where(periods > 1.5, periods, 1)
-            return pd.DataFrame(table.T).groupby(points.numbers).mean().to_numpy().T
+            return pd.DataFrame((table / self.periods(column)).T).groupby(points.numbers).mean().to_numpy().T
 
         values, limits = (
             {name: evened(name, x) for name, x in kind.items()} for kind in (self.values, self.limits)

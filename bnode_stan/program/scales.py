@@ -89,8 +89,8 @@ def _smoothed(times: Floats, values: Floats, fallback: float, counts: bool) -> F
     x, y = times[seen], values[seen]
     if counts:  # one missed or doubled report must not move the picture
         y = gaussian_filter1d(median_filter(y, 3, mode="nearest"), 0.7, mode="nearest")
-    elif len(x) >= 8 and np.ptp(y) > 0:
-        unit = (x - x[0]) / np.median(np.diff(x))
+    elif len(np.unique(x)) >= 8 and np.ptp(y) > 0:
+        unit = (x - x[0]) / np.median(np.diff(np.unique(x)))
         # Times that nearly coincide make the spline's system singular.
         even = np.append(True, np.diff(unit) > 1e-2)
         if even.sum() >= 8:

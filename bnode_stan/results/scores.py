@@ -4,7 +4,7 @@ WIS is twice the mean pinball loss over a forecast's levels (Bracher, Ray, Gneit
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from bnode_stan.data.wording import counted, listed
 from bnode_stan.errors import InputError
 from bnode_stan.results.score_inputs import TASK, Sources, read_forecasts
 from bnode_stan.results.truth import REPLICATE, named, paired, read_truth
+from bnode_stan.results.verdict import Verdict
 
 _INTERVALS = {"cov50": (0.25, 0.75), "cov95": (0.025, 0.975)}
 _LOSSES = ("wis", "log_wis")
@@ -25,11 +26,16 @@ _LOSSES = ("wis", "log_wis")
 class Scores:
     """`tasks` has a row for each forecast: its model and task, `observed`, `median`, `wis`, `log_wis`,
     `cov50`, `cov95`, the levels `pit_low` and `pit_high` on either side of the observation, and the
-    baseline's losses if there is one.
+    baseline's losses if there is one. `verdicts` are those of the fits behind a backtest's scores.
     """
 
     tasks: pd.DataFrame
     notes: tuple[str, ...] = ()
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+
+    @property
+    def trusted(self) -> bool:
+        return all(verdict.trusted for verdict in self.verdicts.values())
 
     def summary(self, by: str | Sequence[str] = ()) -> pd.DataFrame:
         """Means by model, variable and any other columns. Relative WIS is a ratio of means on shared tasks."""

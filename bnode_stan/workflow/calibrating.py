@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bnode_stan.arrays import Floats
-from bnode_stan.data.frame import SERIES, TIME, below
+from bnode_stan.data.frame import SERIES, TIME, below, key_columns
 from bnode_stan.errors import InputError
 from bnode_stan.fitting import trees
 from bnode_stan.fitting.binding import bind, settled, tidy
@@ -151,7 +151,8 @@ def _simulated(
 ) -> pd.DataFrame | None:
     """The frame with simulated values wherever it had one, or None if a fit would refuse it."""
     data = problem.data
-    row = data.points.times.get_indexer(pd.Index(frame[TIME]))
+    replicate = frame.groupby(key_columns(frame)).cumcount().to_numpy()
+    row = np.minimum(data.points.times.searchsorted(frame[TIME]) + replicate, len(data.points.times) - 1)
     series = pd.Index(data.series).get_indexer(pd.Index(frame[SERIES].astype(str))) if data.series else 0
     simulated = frame.drop(columns=[below(column) for column in values], errors="ignore")
     for column, drawn in values.items():

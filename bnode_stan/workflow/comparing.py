@@ -65,6 +65,7 @@ def _by_forecasts(
         rounds[name] = tasks.groupby(tasks.groupby("horizon")["time"].rank(method="dense"))["wis"].mean()
         means = tasks[["wis", "log_wis", "cov50", "cov95"]].mean(skipna=False)
         rows[name] = {**means.to_dict(), "unconverged": len(result.unconverged)}
+        rows[name]["misfit"] = sum(verdict.state == "misfit" for verdict in result.verdicts.values())
     table = pd.DataFrame.from_dict(rows, orient="index").sort_values("wis").rename_axis("model")
     gaps = pd.DataFrame(rounds).sub(rounds[table.index[0]], axis=0)
     lags = int(tasks.groupby("time")["horizon"].nunique().max()) - 1
@@ -104,6 +105,7 @@ def _by_evidence(models: Mapping[str, Model], frame: pd.DataFrame, options: dict
         found = fitted.tree["tempering"].to_dataset()
         rows[name] = {key: float(found.get(key, np.nan)) for key in ("log_evidence", "log_evidence_error")}
         rows[name]["converged"] = fitted.diagnostics.converged
+        rows[name]["misfit"] = fitted.verdict.state == "misfit"
     table = pd.DataFrame.from_dict(rows, orient="index").sort_values("log_evidence", ascending=False)
     evidence, errors = table["log_evidence"].to_numpy(), table["log_evidence_error"].to_numpy()
     gap_errors = np.append(0, np.hypot(errors[1:], errors[0]))

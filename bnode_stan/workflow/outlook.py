@@ -25,9 +25,9 @@ _LEVELS = {"q5": 0.05, "q50": 0.5, "q95": 0.95}
 class Outlook:
     """`rates` holds R_t and the growth rate over time. `table` has a row for each observed column and series.
 
-    Its peak is that of the reported values, seen and forecast. `peak_passed` is the chance that no forecast value
-    is above the highest seen, `peak_at_horizon` the chance that the last is the highest, so that the peak may
-    lie beyond it, and `passes_threshold` the chance that some forecast value is above the threshold.
+    Its peak is that of the reported values, seen and forecast, in a single period. `peak_passed` is the chance that
+    no forecast value is above the highest seen, `peak_at_horizon` the chance that the last is the highest, so that
+    the peak may lie beyond it, and `passes_threshold` the chance that some forecast value is above the threshold.
     """
 
     rates: Curves
@@ -62,7 +62,7 @@ def outlook(fit: Fit, horizon: int, *, threshold: float | None = None, infectiou
     assert along.future is not None
     rows = []
     for column in system.observations:
-        seen = by_series(fit.tree["observed_data"].to_dataset(), column)
+        seen = by_series(fit.seen_per_period(), column)
         for series, drawn in by_series(along.future, column).items():
             ahead = np.nan_to_num(drawn.to_numpy().reshape(-1, horizon), nan=np.inf)
             past = np.nan_to_num(seen[series].to_numpy(), nan=-np.inf)

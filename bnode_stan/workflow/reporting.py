@@ -100,8 +100,8 @@ def _scores_page(scores: Scores, picture: bytes) -> str:
         details.append(
             f"{name}: 95% intervals held {row['cov95']:.0%} of {row['n']:,} observations{against}."
         )
-    if any(note.startswith("NOT CONVERGED") for note in scores.notes):
-        sound, headline = False, "Some fits behind these scores did not converge."
+    if not scores.trusted:
+        sound, headline = False, "Some fits behind these scores did not converge, or did not fit their data."
     elif "rel_wis" not in summary:
         sound, headline = True, "There is no baseline to compare these forecasts with."
     else:

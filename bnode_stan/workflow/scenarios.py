@@ -83,7 +83,7 @@ def scenarios(fit: Fit, horizon: int, alternatives: Mapping[str, Scenario]) -> S
             name, scenario, lambda given: isinstance(given, Scenario), 'a Scenario(multiply={"S -> I": 0.5})'
         )
         drawn[name] = _forecast(fit, horizon, scenario)
-    return Scenarios(drawn, tuple(fit.model.system.observations), fit.tree["observed_data"].to_dataset())
+    return Scenarios(drawn, tuple(fit.model.system.observations), fit.seen_per_period())
 
 
 def _forecast(fit: Fit, horizon: int, scenario: Scenario) -> xr.Dataset:

@@ -16,6 +16,7 @@ from models import decay
 
 import bnode_stan as bnode
 from bnode_stan.cli import main
+from bnode_stan.fitting.apart import _thinned
 
 QUICK = {"chains": 2, "warmup": 30, "draws": 40}
 
@@ -112,6 +113,30 @@ def test_the_command_scores_each_series_and_flags_unconverged_rounds(tmp_path, c
     table = pd.read_csv(tmp_path / "out" / "by_series.csv", dtype={"series": str})
     assert table["series"].tolist() == ["01", "b"]
     assert (table["rel_wis"] < 1).all()
+
+
+def test_a_backtest_shows_each_rounds_verdict_even_when_it_resumes(tmp_path, capsys):
+    frame = series(0.2, range(14))
+    frame.loc[7:, "y"] += 8
+    frame.to_csv(tmp_path / "data.csv", index=False)
+    (tmp_path / "m.toml").write_text(decay().to_toml())
+    command = f"backtest {tmp_path}/data.csv --model {tmp_path}/m.toml --at 5,12 --horizon 1 --cores 1"
+    for _ in range(2):
+        assert main([*command.split(), "--out", str(tmp_path / "out")]) == 3
+        assert (
+            "DOES NOT FIT THE DATA: 1 round, marked in the column verdict.\nAt the origin 12: "
+            in capsys.readouterr().err
+        )
+    rounds = pd.read_csv(tmp_path / "out" / "forecasts.csv").drop_duplicates("origin")
+    assert rounds[["converged", "verdict"]].to_numpy().tolist() == [[True, "sound"], [True, "misfit"]]
+    assert "did not fit their data" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+
+
+def test_forecasts_of_series_with_unequal_runs_are_saved_without_blanks():
+    fits = [bnode.fit(decay(), series(0.1), horizon=2, chains=2, draws=draws) for draws in (20, 40)]
+    apart = bnode.Fits({name: _thinned(one, 20) for name, one in zip("ab", fits, strict=True)})
+    apart.forecast(2)
+    assert apart.tree["predictions"]["y"].notnull().all()
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(tmp_path):

@@ -1,5 +1,6 @@
 """Fits, forecasts and backtests over the spans that values cover, and with replicates."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +86,15 @@ def test_weekly_totals_are_fitted_as_sums_and_forecast_by_the_day():
     ahead = medians(fit.forecast(2).quantiles())
     np.testing.assert_allclose(ahead, 500, rtol=0.02)
     assert ahead.index[0] == DAYS[-1] + pd.Timedelta(days=1)
+    ax = fit.forecast(2).plot()
+    np.testing.assert_allclose([line.get_ydata() for line in ax.lines[:2]], 500, rtol=0.02)
+    assert "divided" in ax.get_ylabel()
+    assert bnode.scenarios(fit, 2, {}).seen["cases"].max() == 500
+
+
+def test_the_peak_of_an_outlook_compares_single_periods():
+    fit = bnode.fit(bnode.epidemic(), bnode.read_table(WEEKLY_LATER, gaps="accumulate"), "map")
+    assert 500 <= bnode.outlook(fit, 2).table["peak_size_q50"].item() < 700
 
 
 def test_weekly_totals_set_no_weekday_effects_and_no_scale_seven_times_too_large():
@@ -125,6 +135,26 @@ def test_every_replicate_is_fitted_saved_and_plotted(tmp_path):
     for built_in in (bnode.epidemic("y"), bnode.epidemic("y", prevalence=True)):
         with pytest.raises(bnode.InputError, match=r"time of 4 rows|several values at time 0"):
             bnode.fit(built_in, frame.round())
+
+
+def test_uneven_replicates_are_saved_apart_calibrated_and_smoothed(tmp_path):
+    rng = np.random.default_rng(0)
+    times = {"a": np.repeat(np.arange(9.0), 3), "b": np.array([0.0, 1, 1, 2, 5, 5, 5, 5])}
+    frames = {
+        x: pd.DataFrame({"time": t, "y": rng.normal(10 * np.exp(-t / 2), 0.3)}) for x, t in times.items()
+    }
+    fits = bnode.fit_apart(
+        decay(), pd.concat(x.assign(series=name) for name, x in frames.items()), cores=1, **QUICK
+    )
+    fits.save(tmp_path / "fit.nc")
+    for name, one in bnode.load(tmp_path / "fit.nc").series.items():
+        assert one.tree["observed_data"]["y"].to_numpy().tolist() == frames[name]["y"].tolist()
+        assert one.tree["log_likelihood"]["y"].equals(fits.series[name].tree["log_likelihood"]["y"])
+    ranks = bnode.calibrate(decay(), frames["a"], 2, truth={"k": 0.5}, cores=1, **QUICK).replicates
+    np.testing.assert_allclose(ranks.loc[ranks["name"] == "k", "q50"], 0.5, atol=0.05)
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        smoothed = bnode.fit(decay(), frames["a"], "sft1", chains=1, warmup=20, draws=10)
+    assert smoothed.summary()["mean"]["k"] == pytest.approx(0.5, abs=0.05)
 
 
 def test_the_commands_ask_only_about_new_counts(tmp_path, capsys):

@@ -1,5 +1,7 @@
 import json
+from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -160,6 +162,16 @@ def test_a_saved_fit_forecasts_the_same(forecast, submission, fit, tmp_path):
     pd.testing.assert_frame_equal(forecast(fit=loaded).rows, submission.rows)
     pd.testing.assert_frame_equal(loaded.backfill.sd, fit.backfill.sd, check_names=False)
     assert loaded.diagnostics == fit.diagnostics
+    with h5py.File(tmp_path / "fit.nc", "r+") as file:
+        del file["posterior/drift"]
+    with pytest.raises(InputError, match=r"fit\.nc is damaged: it lacks posterior/drift"):
+        load_hub_fit(tmp_path / "fit.nc")
+
+
+def test_a_fit_of_format_1_opens_and_forecasts(forecast):
+    loaded = load_hub_fit(Path(__file__).with_name("saved") / "linear_format1.nc")
+    assert (loaded.field.hidden, loaded.diagnostics.converged) == (0, True)
+    assert forecast(fit=loaded).problems == ()
 
 
 @pytest.mark.parametrize(
