@@ -228,7 +228,6 @@ def restored_apart(tree: xr.DataTree, records: dict[str, Any]) -> Fits:
                 held = np.any([x.any([dim for dim in x.dims if dim != TIME]) for x in timed], axis=0)
                 groups |= {group: groups[group].isel({TIME: held}) for group in sharing if group in groups}
         own_tree = _unpadded(groups)
-        own_tree.attrs = tree.attrs
         fits[name] = one = restored(own_tree, record)
         own_tree.attrs = tree.attrs | {
             "converged": int(one.diagnostics.converged),

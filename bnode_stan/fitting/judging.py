@@ -27,11 +27,12 @@ def judged(
     seen, own, posterior = (
         tree[group].to_dataset() for group in ("observed_data", "posterior_predictive", "posterior")
     )
-    system = system.without_priors() if tree.attrs.get("sampler") == "mle" else system
     replicated = replicated_in(system.observations, seen, replicates or own, posterior)
-    return verdict_on(
-        replicated, diagnostics, prior_conflicts(*prior_and_posterior(system, known, posterior))
+    # A mode may lie at the edge of a prior that holds nothing back, so only draws are compared with priors.
+    conflicts = (
+        prior_conflicts(*prior_and_posterior(system, known, posterior)) if diagnostics.draws > 1 else []
     )
+    return verdict_on(replicated, diagnostics, conflicts)
 
 
 def prior_and_posterior(
