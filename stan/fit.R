@@ -16,6 +16,7 @@ model <- cmdstan_model(file.path(here, paste0(name, ".stan")))
 # The example's inits have the example's sizes. Small random ones serve any data.
 inits <- if (own_data) 0.5 else rep(file.path(here, paste0(name, ".inits.json")), 4)
 metric <- if (name == "epidemic") "dense_e" else "diag_e" # its few parameters are strongly correlated
+draws_a_chain <- if (name == "epidemic") 2000 else 1000 # and their tails mix slowly
 
 # The sd, over 12 draws, of what a quarter of the RK4 step changes in the log density.
 step_error <- function(fit) {
@@ -34,7 +35,7 @@ step_error <- function(fit) {
 for (attempt in 1:6) {
   fit <- model$sample(
     data, init = inits, seed = 2, chains = 4, parallel_chains = parallel::detectCores(),
-    iter_warmup = 500, adapt_delta = 0.9, metric = metric, refresh = 0
+    iter_warmup = 500, iter_sampling = draws_a_chain, adapt_delta = 0.9, metric = metric, refresh = 0
   )
   solved <- is.null(data$n_substeps) || step_error(fit) <= 0.2
   if (solved) break

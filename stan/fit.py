@@ -20,6 +20,7 @@ model = CmdStanModel(stan_file=here / f"{name}.stan")
 # The example's inits have the example's sizes. Small random ones serve any data.
 inits = 0.5 if own_data else str(here / f"{name}.inits.json")
 metric = "dense_e" if name == "epidemic" else "diag_e"  # its few parameters are strongly correlated
+draws_a_chain = 2000 if name == "epidemic" else 1000  # and their tails mix slowly
 
 
 def step_error(fit):
@@ -34,7 +35,15 @@ def step_error(fit):
 
 # Halve the step until no posterior mean can be off by more than a fifth of its sd.
 for _ in range(6):
-    fit = model.sample(data, inits=inits, seed=1, iter_warmup=500, adapt_delta=0.9, metric=metric)
+    fit = model.sample(
+        data,
+        inits=inits,
+        seed=1,
+        iter_warmup=500,
+        iter_sampling=draws_a_chain,
+        adapt_delta=0.9,
+        metric=metric,
+    )
     if solved := "n_substeps" not in data or step_error(fit) <= 0.2:
         break
     print(f"n_substeps = {data['n_substeps']} is too few for these data.", file=sys.stderr)

@@ -5,6 +5,7 @@ they are told from another command's results and from the user's own files.
 """
 
 import hashlib
+import itertools
 import json
 import os
 import sys
@@ -141,28 +142,33 @@ def _writing(out: Path, results: Results, *, adding: bool = False) -> Iterator[P
             raise
         earlier, new = _run_in(out), {path.name: _digest(path) for path in scratch.iterdir()}
         command = (adding and earlier.command) or results.command
-        stale = sorted(set(earlier.files) - set(new) - ({SAVED_FIT} if adding else set()))
+        kept = {name: x for name, x in earlier.files.items() if adding and name == SAVED_FIT}
         # The record comes first, and the old files go before the new ones come, so that even a kill mixes nothing.
-        write_bytes(json.dumps({"command": command, "files": earlier.files | new}).encode(), out / _RECORD)
-        for name in stale:
-            if _digest(out / name) == earlier.files[name]:
-                (out / name).unlink()
-                print(
-                    f"Removed {out / name}, which belonged to the run that this one replaces.",
-                    file=sys.stderr,
-                )
-            else:
-                kept = next(p for n in range(1, 10**6) if not (p := out / f"earlier-{n}-{name}").exists())
-                (out / name).rename(kept)
-                print(
-                    f"{out / name} was changed after the earlier run. It is now {kept.name}.", file=sys.stderr
-                )
-        for name in set(new) & set(earlier.files):
-            (out / name).unlink()
-        for name in new:
+        _record(out, command, new | earlier.files)
+        for name in sorted(set(earlier.files) - set(kept)):
+            _retire(out / name, earlier.files[name], replaced=name in new)
+        for name in sorted(new, key=lambda name: name != SAVED_FIT):
             (scratch / name).replace(out / name)
-        files = {name: digest for name, digest in (earlier.files | new).items() if name not in stale}
-        write_bytes(json.dumps({"command": command, "files": files}).encode(), out / _RECORD)
+        _record(out, command, kept | new)
+
+
+def _record(out: Path, command: str, files: dict[str, str]) -> None:
+    write_bytes(json.dumps({"command": command, "files": files}).encode(), out / _RECORD)
+
+
+def _retire(path: Path, digest: str, *, replaced: bool) -> None:
+    """Clear an earlier result away. One that was edited is the user's, and a saved fit stays until it is replaced."""
+    if _digest(path) != digest:
+        aside = next(
+            x for n in itertools.count(1) if not (x := path.with_name(f"earlier-{n}-{path.name}")).exists()
+        )
+        path.rename(aside)
+        print(f"{path} was changed after the earlier run, so it is kept as {aside.name}.", file=sys.stderr)
+    elif not replaced:
+        path.unlink()
+        print(f"Removed {path}, which belonged to the run that this one replaces.", file=sys.stderr)
+    elif path.name != SAVED_FIT:
+        path.unlink()
 
 
 def write_fit(
