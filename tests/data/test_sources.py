@@ -112,7 +112,7 @@ def test_workbook_numbers_are_never_thousands_and_merged_dates_fill_their_rows(s
         (b"", "no rows"),
         (b"date,cases\n", "header but no rows"),
         (b"<!DOCTYPE html><title>404</title>", "not a table"),
-        (gzip.compress(TEXT.encode())[:-9], "cannot be unpacked"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-9], "cannot be unpacked"),
         (b"PAR1 cut short", "damaged Parquet"),
         (b"\xd0\xcf\x11\xe0 cut short", "workbook cannot be read"),
         (b'date,note,cases\n2024-01-06,"oops,1\n2024-01-07,,2\n', "line 2 has no end"),
