@@ -15,8 +15,8 @@ from matplotlib import pyplot
 
 import bnode_stan as bnode
 from bnode_stan.cli import main
+from bnode_stan.draws.summary import LEVELS
 from bnode_stan.hub import training
-from bnode_stan.results.levels import LEVELS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

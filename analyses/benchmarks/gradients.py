@@ -14,7 +14,7 @@ import numpy as np
 from analyses.benchmarks import jax_models
 from analyses.benchmarks.cases import case
 from analyses.benchmarks.handover import numbers, plain_problem
-from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.stanli import InProcess
 
 
 def microseconds(call: Callable[[], Any]) -> float:

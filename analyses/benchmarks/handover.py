@@ -7,12 +7,12 @@ import numpy as np
 
 from analyses.benchmarks import jax_models
 from analyses.benchmarks.cases import Case
-from bnode_stan.engines.in_process import InProcess
-from bnode_stan.fitting.binding import settled, tidy
+from bnode_stan.engines.stanli import InProcess
 from bnode_stan.fitting.preparing import prepare
 from bnode_stan.model.expressions import evaluate
-from bnode_stan.program.problem import Problem
-from bnode_stan.samplers.workers import Workers
+from bnode_stan.problem.bind import settled, tidy
+from bnode_stan.problem.problem import Problem
+from bnode_stan.samplers.threads import Workers
 
 
 def plain_problem(case: Case, seed: int, step: float) -> tuple[Problem, np.ndarray]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from analyses.benchmarks.cases import Case, case
 from analyses.benchmarks.judging import converged, worst
-from bnode_stan.engines.compiled import executable
+from bnode_stan.engines.cmdstan import executable
 
 FIELDS = ["lotka_volterra", "seir", "brusselator"]  # which also meet the textbook model
 PEERS = dict.fromkeys([*FIELDS, "van_der_pol", "exact"], "neural") | {

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from tempering_cases import HERE, lynx_hare, record, timed_fit, two_modes
 
-from bnode_stan.results.diagnostics import r_hat_and_ess
+from bnode_stan.draws.diagnostics import r_hat_and_ess
 
 # The package, the method, and the iterations or draws of each chain, chosen to take a few seconds.
 RUNS = {

@@ -11,8 +11,8 @@ import tempering_cases as cases
 from scipy.stats import norm
 from tempering_cases import record, timed_fit
 
-from bnode_stan.engines.in_process import InProcess
-from bnode_stan.samplers.run import Run
+from bnode_stan.engines.stanli import InProcess
+from bnode_stan.samplers.runner import Run
 
 SHORT = {"draws": 400, "warmup": 600, "rungs": 6, "hottest_power": 0.3}
 LYNX_RUNS = {

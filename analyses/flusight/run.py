@@ -11,16 +11,16 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
+from bnode_stan.data.vintages import WEEK, Reports
+from bnode_stan.draws.summary import LEVELS
 from bnode_stan.files import write_csv
 from bnode_stan.hub.fit import HubFit, load_hub_fit
-from bnode_stan.hub.locations import read_locations
-from bnode_stan.hub.paths import simulate_paths
-from bnode_stan.hub.reports import WEEK, Reports, read_reports
-from bnode_stan.hub.targets import whole_quantiles
+from bnode_stan.hub.rows import whole_quantiles
 from bnode_stan.hub.training import train_hub
+from bnode_stan.hub.trajectories import simulate_paths
 from bnode_stan.plots.scores import plot_scores
-from bnode_stan.results.levels import LEVELS
-from bnode_stan.results.scores import Scores, score
+from bnode_stan.reading.hubverse import read_locations, read_reports
+from bnode_stan.scoring.scores import Scores, score
 
 MODEL, ENSEMBLE, BASELINE = "Hub model", "FluSight-ensemble", "FluSight-baseline"
 HORIZONS = np.arange(4)

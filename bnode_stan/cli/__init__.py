@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import cyclopts
 
-from bnode_stan.cli import backtest, commands, hub, score
+from bnode_stan.cli import backtest, export, fit, hub, install, read, score, simulate
 from bnode_stan.errors import InputError
 
 BAD_INPUT = 2
@@ -21,14 +21,14 @@ app = cyclopts.App(
     suppress_keyboard_interrupt=False,
 )
 _COMMANDS: list[Callable[..., int | None]] = [
-    commands.forecast,
-    commands.fit,
-    commands.read,
-    commands.simulate,
-    commands.export,
+    fit.forecast,
+    fit.fit,
+    read.read,
+    simulate.simulate,
+    export.export,
     score.score,
     backtest.backtest,
-    commands.install_cmdstan,
+    install.install_cmdstan,
 ]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)

@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from bnode_stan.cli.fitting_options import FITTING, Fitting
 from bnode_stan.cli.options import MODELLING, READING, SPREADING, Modelling, Reading, Spreading
 from bnode_stan.cli.outputs import BACKTEST_FILES, CHECKPOINTS, NOT_TRUSTED, check_folder, write_scores
+from bnode_stan.cli.sampler_options import FITTING, Fitting
 from bnode_stan.files import csv_text
 
 
@@ -37,11 +37,11 @@ def backtest(
     at
         The origins themselves, joined by commas: the last time that each round sees.
     """
-    from bnode_stan.fitting import backtesting
+    from bnode_stan.workflow import backtest
 
     check_folder(out, BACKTEST_FILES, [data, modelling.model])
     model, frame = modelling.with_data(data, reading)
-    result = backtesting.backtest(
+    result = backtest.backtest(
         model,
         frame,
         horizon,

@@ -142,7 +142,7 @@ def forecast(
         Decides the trajectories.
     """
     from bnode_stan.hub.fit import load_hub_fit
-    from bnode_stan.hub.forecasting import forecast_hub, submission_files
+    from bnode_stan.hub.submission import forecast_hub, submission_files
 
     for written in submission_files(out, model_id, reference_date):
         check_folder(written.parent, [written.name], [data, fit, locations, tasks])

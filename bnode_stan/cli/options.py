@@ -13,7 +13,7 @@ from bnode_stan.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bnode_stan.fitting.model import Model
+    from bnode_stan.model.model import Model
 
 
 def _pairs(option: str, form: str, texts: list[str] | None) -> dict[str, str]:
@@ -59,7 +59,8 @@ class Reading:
 
     def table(self, path: Path, value: list[str] | None = None, **roles: Any) -> "pd.DataFrame":
         """Read the file, and say what was read. `roles` are `read_table`'s counts and covariates."""
-        from bnode_stan.data.table import describe, read_table
+        from bnode_stan.data.describe import describe
+        from bnode_stan.reading.read_table import read_table
 
         given: dict[str, Any] = {
             "where": _pairs("--where", "COL=TEXT", self.where),
@@ -101,10 +102,10 @@ class Modelling:
         return model.replace(**{key: x for key, x in keys.items() if x is not None}).fix(numbers)
 
     def with_data(self, path: Path, reading: Reading) -> tuple["Model", "pd.DataFrame"]:
-        from bnode_stan.data.table import value_columns
-        from bnode_stan.fitting.binding import roles_in
-        from bnode_stan.fitting.model import Model
-        from bnode_stan.fitting.presets import epidemic
+        from bnode_stan.data.frame import value_columns
+        from bnode_stan.model.model import Model
+        from bnode_stan.model.presets import epidemic
+        from bnode_stan.problem.bind import roles_in
 
         if self.model is None:
             frame = reading.table(path, counts=not self.prevalence)

@@ -18,15 +18,16 @@ from typing import TYPE_CHECKING
 
 from bnode_stan.errors import InputError
 from bnode_stan.files import write_bytes, write_csv
-from bnode_stan.fitting.figures import FIGURE_STEMS
-from bnode_stan.results.pages import REPORT, png
+from bnode_stan.plots.pages import REPORT, png
+from bnode_stan.plots.sampler_figures import FIGURE_STEMS
 
 if TYPE_CHECKING:
-    from bnode_stan.fitting.apart import Fits, Forecasts
-    from bnode_stan.fitting.backtesting import Backtest
-    from bnode_stan.fitting.result import Fit, Forecast
-    from bnode_stan.results.scores import Scores
-    from bnode_stan.results.verdict import Verdict
+    from bnode_stan.draws.verdict import Verdict
+    from bnode_stan.results.fit import Fit
+    from bnode_stan.results.forecast import Forecast
+    from bnode_stan.results.many import Fits, Forecasts
+    from bnode_stan.scoring.scores import Scores
+    from bnode_stan.workflow.backtest import Backtest
 
 
 @dataclass(frozen=True)
@@ -179,7 +180,7 @@ def write_fit(
     *,
     adding: bool = False,
 ) -> None:
-    from bnode_stan.fitting.result import Fit
+    from bnode_stan.results.fit import Fit
 
     with _writing(out, results, adding=adding) as folder:
         if not adding:
@@ -198,7 +199,7 @@ def _write_report(
     """The page, and beside it the figure of its forecast or its scores."""
     import matplotlib
 
-    from bnode_stan.workflow.reporting import page_and_picture
+    from bnode_stan.workflow.report import page_and_picture
 
     matplotlib.use("agg")  # which needs no screen
     page, picture = page_and_picture(result, forecast)

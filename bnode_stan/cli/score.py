@@ -41,8 +41,8 @@ def score(
         A folder for every forecast's scores, the tables by horizon and by series, and the plots.
     """
     from bnode_stan.files import csv_text
-    from bnode_stan.results import scores
-    from bnode_stan.results.score_inputs import expanded
+    from bnode_stan.scoring import scores
+    from bnode_stan.scoring.inputs import expanded
 
     if out:
         read = expanded([*files, *(baseline or []), truth])

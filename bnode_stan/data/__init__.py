@@ -1,1 +1,1 @@
-"""Files to tidy frames, and their calendars."""
+"""The tidy frame, its calendar, and counts that are revised. It knows no file format."""

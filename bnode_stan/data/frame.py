@@ -8,6 +8,8 @@ value column say more about its rows, and are NaN or NaT elsewhere.
 import numpy as np
 import pandas as pd
 
+from bnode_stan.errors import InputError
+
 TIME = "time"
 SERIES = "series"
 SETTLED = "settled"
@@ -44,3 +46,11 @@ def series_rows(frame: pd.DataFrame) -> dict[str, np.ndarray]:
     if SERIES not in frame:
         return {"": np.arange(len(frame))}
     return {str(name): np.asarray(rows) for name, rows in frame.groupby(SERIES).indices.items()}
+
+
+def split_series(frame: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    if SERIES not in frame:
+        raise InputError(
+            "The data hold one series, so there is nothing to fit apart. Name a column with --by."
+        )
+    return {str(name): rows.drop(columns=SERIES) for name, rows in frame.groupby(SERIES, sort=False)}

@@ -6,6 +6,8 @@ import numpy as np
 
 from bnode_stan.arrays import Floats, Integers
 
+SHARED = -1  # the label of a coordinate that belongs to no one series
+
 
 @dataclass(frozen=True)
 class Dense:

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from bnode_stan.arrays import Floats, Integers
-from bnode_stan.engines.in_process import InProcess
 from bnode_stan.engines.metric import Metric
-from bnode_stan.engines.seam import Block, BlockDraws, StanProgram
+from bnode_stan.engines.protocol import Block, BlockDraws, StanProgram
+from bnode_stan.engines.stanli import InProcess
 
 _LEAST_SIZE = 100  # below this, building a program for each metric costs more than it saves
 _DATA = """int n_free; int n_blocks; int widest; array[n_blocks + 1] int edges;

@@ -1,1 +1,1 @@
-"""Fitting and forecasting: where models, programs, engines and samplers meet."""
+"""The act of fitting: finding starts, choosing a solver, and sampling until the draws converge."""

@@ -8,11 +8,11 @@ from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from typing import Any, TypeVar
 
+from bnode_stan.checks import check, check_whole
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.progress import progress_bar
 from bnode_stan.fitting.sampling import usable_cores
-from bnode_stan.samplers.run import Progress
-from bnode_stan.samplers.settings import check, check_whole
+from bnode_stan.samplers.runner import Progress
 
 Result = TypeVar("Result")
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from bnode_stan.arrays import Floats
-from bnode_stan.engines.in_process import InProcess
-from bnode_stan.fitting.coordinates import coordinates
+from bnode_stan.engines.stanli import InProcess
 from bnode_stan.model.expressions import Name
 from bnode_stan.model.system import scale
-from bnode_stan.program.dataset import Points
+from bnode_stan.problem.dataset import Points
+from bnode_stan.problem.problem import Problem
 from bnode_stan.program.guides import guided_program
-from bnode_stan.program.problem import Problem
+from bnode_stan.program.variables import coordinates
 
 
 class Guide:

@@ -5,15 +5,15 @@ import pandas as pd
 from numpy.random import Generator
 
 from bnode_stan.arrays import Floats
-from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.stanli import InProcess
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.binding import bind, bind_dataset
-from bnode_stan.fitting.model import Model
+from bnode_stan.fitting.solver_choice import is_stiff, may_refine, refined, step_error
 from bnode_stan.fitting.starts import find_starts, guesses
-from bnode_stan.fitting.stepping import is_stiff, may_refine, refined, step_error
-from bnode_stan.program.problem import Problem
-from bnode_stan.program.scales import Sketch
-from bnode_stan.samplers.workers import Workers
+from bnode_stan.model.model import Model
+from bnode_stan.problem.bind import bind, bind_dataset
+from bnode_stan.problem.problem import Problem
+from bnode_stan.problem.sketch import Sketch
+from bnode_stan.samplers.threads import Workers
 
 _GROSS_ERROR = 0.5  # nats, at a start; smaller errors are judged on the draws
 

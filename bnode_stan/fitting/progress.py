@@ -11,7 +11,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from bnode_stan.fitting.interrupts import noting_interrupts, stop_if_interrupted
-from bnode_stan.samplers.run import Progress
+from bnode_stan.samplers.runner import Progress
 
 Report = Callable[[Progress], None]
 

@@ -9,39 +9,38 @@ from typing import Any
 import numpy as np
 
 from bnode_stan.arrays import Floats, Mask
-from bnode_stan.engines.compiled import Compiled, require_cmdstan
-from bnode_stan.engines.in_process import InProcess
+from bnode_stan.checks import check, check_whole
+from bnode_stan.engines.cmdstan import Compiled, require_cmdstan
 from bnode_stan.engines.preconditioned import Preconditioned
-from bnode_stan.engines.seam import StanProgram
+from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.engines.stanli import InProcess
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.coordinates import loose_coordinates, named_groups, series_coordinates
 from bnode_stan.fitting.guided import Guide
 from bnode_stan.fitting.smooth_runs import SmoothLadder
 from bnode_stan.fitting.starts import guesses
+from bnode_stan.problem.problem import Problem
+from bnode_stan.problem.sketch import Sketch
 from bnode_stan.program.guides import noisy_copy
 from bnode_stan.program.minibatches import minibatches
-from bnode_stan.program.problem import Problem
-from bnode_stan.program.scales import Sketch
+from bnode_stan.program.variables import loose_coordinates, named_groups, series_coordinates
 from bnode_stan.samplers import driver
 from bnode_stan.samplers.checkpoints import checkpoint_file, prune
-from bnode_stan.samplers.metric import at_starts, first_metric
-from bnode_stan.samplers.nuts import Nuts, NutsChains, Shown
+from bnode_stan.samplers.nuts.chains import Nuts, NutsChains, Shown
+from bnode_stan.samplers.nuts.metric_adaptation import at_starts, first_metric
 from bnode_stan.samplers.optimise import Optima
-from bnode_stan.samplers.run import Progress, Run, Sampler
+from bnode_stan.samplers.runner import Progress, Run, Sampler
 from bnode_stan.samplers.settings import (
     SAMPLER_NAMES,
     Langevin,
     Optimise,
     Settings,
     SmoothTempering,
-    check,
-    check_whole,
     settings_for,
 )
 from bnode_stan.samplers.stan_targets import SplitStanTarget, StanTarget
 from bnode_stan.samplers.target import Target
+from bnode_stan.samplers.threads import Workers
 from bnode_stan.samplers.units import natural_units
-from bnode_stan.samplers.workers import Workers
 
 SAMPLERS = ("nuts", *SAMPLER_NAMES)
 _ENGINES: dict[str, type[InProcess | Compiled]] = {"stanli": Preconditioned, "cmdstan": Compiled}

@@ -8,19 +8,19 @@ from numpy.random import Generator
 
 from bnode_stan.arrays import Floats
 from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.fitting.smoothing import smoothed
 from bnode_stan.model.expressions import Name
-from bnode_stan.program.problem import Problem
-from bnode_stan.results.names import tree_name
-from bnode_stan.samplers.chains import Chains
-from bnode_stan.samplers.kernels import kernel_for
-from bnode_stan.samplers.ladders import BarrierLadder, Ladder
+from bnode_stan.problem.problem import Problem
+from bnode_stan.samplers.metropolis.chains import Chains
+from bnode_stan.samplers.metropolis.kernels import kernel_for
 from bnode_stan.samplers.optimise import climb
-from bnode_stan.samplers.profile_path import BelowExact, ProfilePath
 from bnode_stan.samplers.settings import Optimise, SmoothTempering
 from bnode_stan.samplers.target import Target
-from bnode_stan.samplers.tempering import ParallelTempering
-from bnode_stan.samplers.workers import Workers
+from bnode_stan.samplers.tempering.ladders import BarrierLadder, Ladder
+from bnode_stan.samplers.tempering.penalty_family import BelowExact, PenaltyFamily
+from bnode_stan.samplers.tempering.swaps import ParallelTempering
+from bnode_stan.samplers.threads import Workers
 
 _FIRST_RUNGS = 6
 
@@ -40,7 +40,7 @@ class SmoothLadder:
         self._problem, self._settings, self._workers = problem, settings, workers
         self.pinned = settings.initial_states
         self.found = found = smoothed(problem, settings, starts, rng, workers)
-        self._path = ProfilePath(found.smoother.profile, found.best, exact, workers)
+        self._path = PenaltyFamily(found.smoother.profile, found.best, exact, workers)
         self.starts = np.array([peak.position for peak in found.peaks])
         if self.pinned:
             short = Optimise(iterations=100, tolerance=0.05)

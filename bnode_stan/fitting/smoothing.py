@@ -8,19 +8,20 @@ import numpy as np
 from numpy.random import Generator
 
 from bnode_stan.arrays import Floats
-from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.stanli import InProcess
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.coordinates import coordinates
 from bnode_stan.fitting.starts import guesses
 from bnode_stan.model.expressions import Name, call, evaluate
 from bnode_stan.model.system import System
-from bnode_stan.program.problem import Problem
-from bnode_stan.program.scales import Sketch, typical_values
+from bnode_stan.problem.problem import Problem
+from bnode_stan.problem.scales import typical_values
+from bnode_stan.problem.sketch import Sketch
 from bnode_stan.program.splines import Splines
-from bnode_stan.samplers.profile import Profile, Smooth
+from bnode_stan.program.variables import coordinates
 from bnode_stan.samplers.settings import SmoothTempering
 from bnode_stan.samplers.stan_targets import StanTarget
-from bnode_stan.samplers.workers import Workers
+from bnode_stan.samplers.tempering.profile import Profile, Smooth
+from bnode_stan.samplers.threads import Workers
 
 _FIRST_PIECES = 100
 _MOST_PIECES = 3200

@@ -8,18 +8,19 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from bnode_stan.arrays import Floats
-from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.stanli import InProcess
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.coordinates import coordinates, named_groups
 from bnode_stan.model.expressions import evaluate, names
+from bnode_stan.model.structure import hazard, is_infection
 from bnode_stan.model.system import scale
-from bnode_stan.program.centring import hazard, is_infection
-from bnode_stan.program.problem import Problem
-from bnode_stan.program.scales import Sketch, typical_values
+from bnode_stan.problem.problem import Problem
+from bnode_stan.problem.scales import typical_values
+from bnode_stan.problem.sketch import Sketch
+from bnode_stan.program.variables import coordinates, named_groups
 from bnode_stan.samplers.optimise import Optimum, optimise
 from bnode_stan.samplers.settings import Optimise
 from bnode_stan.samplers.stan_targets import StanTarget
-from bnode_stan.samplers.workers import Workers
+from bnode_stan.samplers.threads import Workers
 
 Values = dict[str, Any]
 

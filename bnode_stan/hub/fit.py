@@ -10,13 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from bnode_stan.arrays import Floats
-from bnode_stan.data.wording import quoted
-from bnode_stan.engines.seam import StanProgram
+from bnode_stan.data.revisions import Backfill
+from bnode_stan.draws.diagnostics import Diagnostics
+from bnode_stan.draws.netcdf import load_tree, restoring, save_tree
+from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.errors import InputError
-from bnode_stan.hub.backfill import Backfill
 from bnode_stan.hub.program import NETWORK_WEIGHTS, Field, stan_code
-from bnode_stan.results.diagnostics import Diagnostics
-from bnode_stan.results.storage import load_tree, restoring, save_tree
+from bnode_stan.wording import quoted
 
 _KIND = "hub fit"
 _MODEL_VERSION = 1  # raise it with any change to what the weights mean

@@ -3,9 +3,9 @@
 import pandas as pd
 
 from bnode_stan.data.frame import key_columns
-from bnode_stan.data.score_columns import Source, opened
-from bnode_stan.data.table import read_table
 from bnode_stan.errors import InputError
+from bnode_stan.reading.known_columns import Source, opened
+from bnode_stan.reading.read_table import read_table
 
 _ILINET_COLUMNS = ("unweighted_ili", "%UNWEIGHTED ILI")
 _PANDEMIC = slice("2020-03-01", "2022-06-01")  # when influenza-like illness was mostly COVID-19

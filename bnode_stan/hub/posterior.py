@@ -9,18 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bnode_stan.arrays import Floats
-from bnode_stan.engines.in_process import InProcess
+from bnode_stan.checks import check, check_whole
+from bnode_stan.draws.diagnostics import Diagnostics, judge
+from bnode_stan.engines.stanli import InProcess
 from bnode_stan.hub.program import NETWORK_WEIGHTS, Field, forecast_program, simulate, training_program
 from bnode_stan.hub.windows import STRETCH_WEEKS, Windows
-from bnode_stan.results.diagnostics import Diagnostics, judge
 from bnode_stan.samplers.draws import Draws
-from bnode_stan.samplers.metric import first_metric
-from bnode_stan.samplers.nuts import Nuts, NutsChains
+from bnode_stan.samplers.nuts.chains import Nuts, NutsChains
+from bnode_stan.samplers.nuts.metric_adaptation import first_metric
 from bnode_stan.samplers.optimise import best_starts, optimise
-from bnode_stan.samplers.run import Progress, Run
-from bnode_stan.samplers.settings import Optimise, check, check_whole
+from bnode_stan.samplers.runner import Progress, Run
+from bnode_stan.samplers.settings import Optimise
 from bnode_stan.samplers.stan_targets import StanTarget
-from bnode_stan.samplers.workers import Workers
+from bnode_stan.samplers.threads import Workers
 
 _LENGTHS = (250, 500, 750, 1000, 1500)  # draws a chain at which convergence is judged
 _REMEDY = "a longer --warmup, or fewer --hidden units"

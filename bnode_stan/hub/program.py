@@ -8,8 +8,8 @@ from importlib.resources import files
 import numpy as np
 
 from bnode_stan.arrays import Floats
-from bnode_stan.engines.in_process import InProcess
-from bnode_stan.engines.seam import StanProgram
+from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.engines.stanli import InProcess
 from bnode_stan.errors import InputError
 from bnode_stan.hub.windows import Windows, to_level
 from bnode_stan.program.library import stan_functions

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from bnode_stan.plots import pages
 from bnode_stan.plots.hub import plot_review
-from bnode_stan.results import pages
 
 if TYPE_CHECKING:
-    from bnode_stan.hub.forecasting import Submission
+    from bnode_stan.hub.submission import Submission
 
 
 def review(submission: "Submission", title: str) -> tuple[str, bytes]:

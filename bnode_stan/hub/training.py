@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 
 from bnode_stan.arrays import Floats
-from bnode_stan.data.score_columns import Source
+from bnode_stan.checks import check_whole
+from bnode_stan.data.revisions import Backfill, learn_backfill
+from bnode_stan.data.vintages import WEEK
 from bnode_stan.errors import InputError
-from bnode_stan.hub.backfill import Backfill, learn_backfill
 from bnode_stan.hub.fit import HubFit
 from bnode_stan.hub.history import epidemic_part, read_history
-from bnode_stan.hub.locations import read_locations
 from bnode_stan.hub.posterior import Effort, find_posterior
 from bnode_stan.hub.program import Field
-from bnode_stan.hub.reports import WEEK, read_day, read_reports
 from bnode_stan.hub.windows import STRETCH_WEEKS, Windows, busy_rates, cut_windows, levels_of, scale_of, thin
-from bnode_stan.samplers.run import Progress
-from bnode_stan.samplers.settings import check_whole
+from bnode_stan.reading.hubverse import read_day, read_locations, read_reports
+from bnode_stan.reading.known_columns import Source
+from bnode_stan.samplers.runner import Progress
 
 # Windows overlap and locations move together, so a week of all of them counts as only this many
 # independent observations. Counting every term in full would learn a few seasons by heart.

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bnode_stan.data.cells import as_text
-from bnode_stan.data.score_columns import Source
-from bnode_stan.data.wording import counted, listed, quoted
 from bnode_stan.errors import InputError
 from bnode_stan.hub import flusight
-from bnode_stan.hub.locations import read_locations
 from bnode_stan.hub.tasks import OUTPUT_COLUMNS, ModelTask, Output, Round, Samples, Tasks, read_tasks
+from bnode_stan.reading.cells import as_text
+from bnode_stan.reading.hubverse import read_locations
+from bnode_stan.reading.known_columns import Source
+from bnode_stan.wording import counted, listed, quoted
 
 MODEL_ID = r"[A-Za-z0-9_+]+-[A-Za-z0-9_+]+"
 _PMF_TOLERANCE = 1.5e-8  # that of R's all.equal

@@ -4,15 +4,16 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from bnode_stan.errors import InputError
-from bnode_stan.model.description import Description
-from bnode_stan.model.draft import RESERVED, Draft, located
+from bnode_stan.model.builder import RESERVED, Builder
 from bnode_stan.model.expressions import Call, Expression, Name, Number, names, substitute, total
-from bnode_stan.model.families import Observation, observation
 from bnode_stan.model.neural_ode import add_neural_ode
-from bnode_stan.model.parsing import MAX_DEPTH, parse, parse_distribution, spelling, suggestion
+from bnode_stan.model.observations import Observation, observation
+from bnode_stan.model.parsing import MAX_DEPTH, parse, parse_distribution, spelling
 from bnode_stan.model.process_noise import noise_section, process_noise
+from bnode_stan.model.schema import Description
 from bnode_stan.model.system import Flow, Network, System
 from bnode_stan.model.weekdays import add_weekdays
+from bnode_stan.wording import located, suggestion
 
 MAX_WEIGHTS = 100_000
 MAX_STATES = 200
@@ -20,50 +21,50 @@ MAX_TERMS = 10_000
 
 
 def assemble(description: Description) -> System:
-    draft = Draft(description)
-    _declare(draft, description)
+    builder = Builder(description)
+    _declare(builder, description)
     if description.neural_ode:
         if clash := [
             key for key in ("initial", "flows", "equations", "networks") if getattr(description, key)
         ]:
             raise InputError(f"[neural_ode] is the whole field, so the model cannot also have [{clash[0]}].")
-        add_neural_ode(draft, description.neural_ode)
+        add_neural_ode(builder, description.neural_ode)
     elif not description.initial:
         raise InputError(
             "The model has no states. Give [initial] with [flows] or [equations], or [neural_ode]."
         )
-    _add_networks_and_derived(draft, description)
-    _add_dynamics(draft, description)
-    _add_observations(draft, description)
+    _add_networks_and_derived(builder, description)
+    _add_dynamics(builder, description)
+    _add_observations(builder, description)
     for column in description.weekdays:
-        add_weekdays(draft, column)
+        add_weekdays(builder, column)
     section = noise_section(description)
-    if section and not draft.flows and not description.neural_ode:
-        _log_positive_states(draft)
-    noise = process_noise(draft, section) if section else None
-    _check_size(draft)
+    if section and not builder.flows and not description.neural_ode:
+        _log_positive_states(builder)
+    noise = process_noise(builder, section) if section else None
+    _check_size(builder)
     system = System(
-        draft.constants,
-        draft.parameters,
+        builder.constants,
+        builder.parameters,
         frozenset(),
-        draft.covariates,
-        tuple(draft.networks),
-        draft.initial,
-        draft.equations,
-        tuple(draft.flows),
-        draft.reported,
-        draft.observations,
+        builder.covariates,
+        tuple(builder.networks),
+        builder.initial,
+        builder.equations,
+        tuple(builder.flows),
+        builder.reported,
+        builder.observations,
         noise,
-        draft.links,
+        builder.links,
     )
     return replace(system, per_series=_per_series(system, description))
 
 
-def _declare(draft: Draft, description: Description) -> None:
+def _declare(builder: Builder, description: Description) -> None:
     fixed = {name: term for name, term in description.parameters.items() if not isinstance(term, str)}
     for name, value in [*description.constants.items(), *fixed.items()]:
-        draft.declare(name, "a constant", Name(name))
-        draft.constants[name] = value
+        builder.declare(name, "a constant", Name(name))
+        builder.constants[name] = value
     free = [name for name in description.parameters if name not in fixed]
     for role, declared in (
         ("a covariate", description.covariates),
@@ -72,27 +73,29 @@ def _declare(draft: Draft, description: Description) -> None:
         ("a derived quantity", description.derived),
     ):
         for name in declared:
-            draft.declare(name, role, Name(name))
+            builder.declare(name, role, Name(name))
     for name in free:
         with located(f"the prior of {name}", description.parameters[name]):
-            draft.parameters[name] = draft.read_prior(str(description.parameters[name]))
-            for tree in draft.parameters[name].arguments:
-                draft.refuse(tree, roles=("derived",), reason="but a prior takes only numbers and constants")
+            builder.parameters[name] = builder.read_prior(str(description.parameters[name]))
+            for tree in builder.parameters[name].arguments:
+                builder.refuse(
+                    tree, roles=("derived",), reason="but a prior takes only numbers and constants"
+                )
 
 
-def _add_networks_and_derived(draft: Draft, description: Description) -> None:
+def _add_networks_and_derived(builder: Builder, description: Description) -> None:
     """Derived quantities are written out wherever they are used, so they may come in any order."""
-    first = len(draft.networks)
+    first = len(builder.networks)
     for name, section in description.networks.items():
-        draft.declare(name, "a network", None)
-        draft.networks.append(Network(name, (), section.outputs, section))
-    _check_size(draft)
-    for state, tree in draft.reported.items():
-        draft.values[spelling(state)] = tree
+        builder.declare(name, "a network", None)
+        builder.networks.append(Network(name, (), section.outputs, section))
+    _check_size(builder)
+    for state, tree in builder.reported.items():
+        builder.values[spelling(state)] = tree
     trees = {}
     for name, term in description.derived.items():
         with located(f"derived.{name}", term):
-            trees[name] = parse(term, draft.scope())
+            trees[name] = parse(term, builder.scope())
     try:
         order = list(
             TopologicalSorter({n: names(tree) & set(trees) for n, tree in trees.items()}).static_order()
@@ -100,19 +103,19 @@ def _add_networks_and_derived(draft: Draft, description: Description) -> None:
     except CycleError as error:
         raise InputError(f"Derived quantities depend on each other: {' -> '.join(error.args[1])}.") from None
     for name in order:
-        draft.values[spelling(name)] = trees[name] = substitute(trees[name], trees)
+        builder.values[spelling(name)] = trees[name] = substitute(trees[name], trees)
         if _too_large(trees[name]):
             raise InputError(
                 f"Written out, derived.{name} passes {MAX_TERMS:,} terms or {MAX_DEPTH} levels. Simplify it."
             )
-    draft.reported |= trees
+    builder.reported |= trees
     for index, (name, section) in enumerate(description.networks.items(), first):
         inputs = []
         for term in section.inputs:
             with located(f"networks.{name}.inputs", term):
-                inputs.append(parse(term, draft.scope()))
-                draft.refuse(inputs[-1], roles=("network",), reason="but a network cannot read a network")
-        draft.networks[index] = replace(draft.networks[index], inputs=tuple(inputs))
+                inputs.append(parse(term, builder.scope()))
+                builder.refuse(inputs[-1], roles=("network",), reason="but a network cannot read a network")
+        builder.networks[index] = replace(builder.networks[index], inputs=tuple(inputs))
 
 
 def _too_large(tree: Expression) -> bool:
@@ -127,34 +130,36 @@ def _too_large(tree: Expression) -> bool:
     return False
 
 
-def _add_dynamics(draft: Draft, description: Description) -> None:
-    derived, draft.reported = draft.reported, {}
+def _add_dynamics(builder: Builder, description: Description) -> None:
+    derived, builder.reported = builder.reported, {}
     for state, term in description.initial.items():
         with located(f"initial.{state}", term):
-            start = parse(term, draft.scope())
-            inputs = [x for net in draft.networks if names(start) & set(net.output_names) for x in net.inputs]
+            start = parse(term, builder.scope())
+            inputs = [
+                x for net in builder.networks if names(start) & set(net.output_names) for x in net.inputs
+            ]
             for tree in (start, *inputs):
-                draft.refuse(tree, roles=("state",), reason="a state. Give both through a parameter")
-            draft.add_state(state, start)
-    draft.reported |= derived
+                builder.refuse(tree, roles=("state",), reason="a state. Give both through a parameter")
+            builder.add_state(state, start)
+    builder.reported |= derived
     for text, term in description.flows.items():
         with located(f'the flow "{text}"', term):
-            flow = Flow(*draft.flow_ends(text), parse(term, draft.scope()))
-            if flow.name in [known.name for known in draft.flows]:
+            flow = Flow(*builder.flow_ends(text), parse(term, builder.scope()))
+            if flow.name in [known.name for known in builder.flows]:
                 raise InputError("that flow is given twice. Add the two rates.")
-            draft.flows.append(flow)
-    compartments = {end for flow in draft.flows for end in (flow.source, flow.target)}
+            builder.flows.append(flow)
+    compartments = {end for flow in builder.flows for end in (flow.source, flow.target)}
     for state, term in description.equations.items():
         with located(f"equations.{state}", term):
-            if state not in draft.initial:
-                raise InputError(f'"{state}" has no initial value. {suggestion(state, draft.initial)}')
+            if state not in builder.initial:
+                raise InputError(f'"{state}" has no initial value. {suggestion(state, builder.initial)}')
             if state in compartments:
                 raise InputError(
                     f'"{state}" also has flows. Write this term as a flow, such as "-> {state}".'
                 )
-            draft.equations[state] = parse(term, draft.scope())
-    for state, start in draft.initial.items():
-        if state not in compartments and state not in draft.equations:
+            builder.equations[state] = parse(term, builder.scope())
+    for state, start in builder.initial.items():
+        if state not in compartments and state not in builder.equations:
             raise InputError(
                 f'The state "{state}" has no flow and no equation. Add one, or make it a constant.'
             )
@@ -162,73 +167,73 @@ def _add_dynamics(draft: Draft, description: Description) -> None:
             raise InputError(f'The compartment "{state}" starts at {start.value:g}. It must be 0 or more.')
 
 
-def _add_observations(draft: Draft, description: Description) -> None:
+def _add_observations(builder: Builder, description: Description) -> None:
     def incidence(ends: list[str]) -> Expression:
         """The flow between two compartments, or all that enters one."""
         chosen = [
             flow
-            for flow in draft.flows
+            for flow in builder.flows
             if ends
             in ([spelling(str(flow.source)), spelling(str(flow.target))], [spelling(str(flow.target))])
         ]
         if not chosen:
-            known = ", ".join(f'"{flow.name}"' for flow in draft.flows) or "none"
+            known = ", ".join(f'"{flow.name}"' for flow in builder.flows) or "none"
             raise InputError(f"incidence({', '.join(ends)}) matches no flow. The model's flows: {known}.")
         return total(Name(flow.incidence) for flow in chosen)
 
-    scope = replace(draft.scope(), lookups={**draft.scope().lookups, "incidence": incidence})
+    scope = replace(builder.scope(), lookups={**builder.scope().lookups, "incidence": incidence})
     for column, text in description.observe.items():
         with located(f"observe.{column}", text):
-            if column in RESERVED[1:] or column in draft.covariates:
+            if column in RESERVED[1:] or column in builder.covariates:
                 raise InputError(f'"{column}" cannot be an observed column. Rename it.')
-            seen = draft.observations[column] = observation(parse_distribution(text, scope))
+            seen = builder.observations[column] = observation(parse_distribution(text, scope))
             if trials := seen.arguments.get("n"):
-                draft.refuse(
+                builder.refuse(
                     trials,
                     roles=("parameter", "state", "network"),
                     reason="but a binomial's n comes from constants and covariates. Try poisson or neg_binomial",
                 )
-                if names(trials) & {flow.incidence for flow in draft.flows}:
+                if names(trials) & {flow.incidence for flow in builder.flows}:
                     raise InputError("a binomial's n cannot be an incidence. Try poisson or neg_binomial.")
             for role in ("sd", "phi", "df"):
                 if isinstance(tree := seen.arguments.get(role), Number) and tree.value <= 0:
                     raise InputError(f"its {role} must be above 0.")
 
 
-def _log_positive_states(draft: Draft) -> None:
+def _log_positive_states(builder: Builder) -> None:
     """Put noise on the log of each state that its data show to be positive, so that it stays so."""
     positive = [
         state
-        for state, start in draft.initial.items()
+        for state, start in builder.initial.items()
         if not (isinstance(start, Number) and start.value <= 0)
         and any(
             (seen.counts or seen.family == "lognormal") and seen.centre == Name(state)
-            for seen in draft.observations.values()
+            for seen in builder.observations.values()
         )
     ]
-    starts, draft.initial = draft.initial, {}
+    starts, builder.initial = builder.initial, {}
     for state, start in starts.items():
-        draft.add_state(state, start, "log" if state in positive else None)
-    natural = {state: draft.reported[state] for state in positive}
-    draft.equations = {
-        solved: substitute(draft.equations[state], natural) / natural.get(state, Number(1))
-        for solved, state in zip(draft.initial, starts, strict=True)
+        builder.add_state(state, start, "log" if state in positive else None)
+    natural = {state: builder.reported[state] for state in positive}
+    builder.equations = {
+        solved: substitute(builder.equations[state], natural) / natural.get(state, Number(1))
+        for solved, state in zip(builder.initial, starts, strict=True)
     }
-    draft.reported = {name: substitute(tree, natural) for name, tree in draft.reported.items()}
-    draft.networks = [
+    builder.reported = {name: substitute(tree, natural) for name, tree in builder.reported.items()}
+    builder.networks = [
         replace(network, inputs=tuple(substitute(tree, natural) for tree in network.inputs))
-        for network in draft.networks
+        for network in builder.networks
     ]
-    draft.observations = {
+    builder.observations = {
         column: Observation(seen.family, {role: substitute(x, natural) for role, x in seen.arguments.items()})
-        for column, seen in draft.observations.items()
+        for column, seen in builder.observations.items()
     }
 
 
-def _check_size(draft: Draft) -> None:
-    if len(draft.initial) > MAX_STATES:
-        raise InputError(f"The model has {len(draft.initial)} states; the limit is {MAX_STATES}.")
-    weights = sum(rows * columns for network in draft.networks for rows, columns in network.shapes)
+def _check_size(builder: Builder) -> None:
+    if len(builder.initial) > MAX_STATES:
+        raise InputError(f"The model has {len(builder.initial)} states; the limit is {MAX_STATES}.")
+    weights = sum(rows * columns for network in builder.networks for rows, columns in network.shapes)
     if weights > MAX_WEIGHTS:
         raise InputError(f"The networks have {weights:,} weights; the limit is {MAX_WEIGHTS:,}. Shrink them.")
 

@@ -11,9 +11,9 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from bnode_stan.errors import InputError
-from bnode_stan.model.description import Description, NetworkSection, NeuralOdeSection, NoiseSection
 from bnode_stan.model.expressions import names
-from bnode_stan.model.families import FAMILIES
+from bnode_stan.model.observations import FAMILIES
+from bnode_stan.model.schema import Description, NetworkSection, NeuralOdeSection, NoiseSection
 from bnode_stan.model.system import System
 
 _Home = tuple[type[BaseModel], str]

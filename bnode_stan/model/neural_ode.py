@@ -3,44 +3,44 @@
 from itertools import pairwise
 
 from bnode_stan.errors import InputError
-from bnode_stan.model.description import NeuralOdeSection
-from bnode_stan.model.draft import Draft, located
+from bnode_stan.model.builder import Builder
 from bnode_stan.model.expressions import ONE, ZERO, Expression, Name, Number, call, total
-from bnode_stan.model.families import Observation
-from bnode_stan.model.parsing import suggestion
+from bnode_stan.model.observations import Observation
 from bnode_stan.model.priors import Prior, standard_prior
+from bnode_stan.model.schema import NeuralOdeSection
 from bnode_stan.model.system import PACE, TOTAL, Flow, Network, scale
+from bnode_stan.wording import located, suggestion
 
 _LINKS = {"positive": "log", "logit": "logit"}
 
 
-def add_neural_ode(draft: Draft, section: NeuralOdeSection) -> None:
+def add_neural_ode(builder: Builder, section: NeuralOdeSection) -> None:
     _check(section)
     for state in section.states:
-        draft.declare(state, "a state", Name(state))
-    starts = _starts(draft, section)
+        builder.declare(state, "a state", Name(state))
+    starts = _starts(builder, section)
     for state in section.states:
-        draft.add_state(state, starts[state], _LINKS.get(section.constraint))
+        builder.add_state(state, starts[state], _LINKS.get(section.constraint))
     if section.constraint == "zero_sum":
         # The last state is what the others leave, so process noise keeps the sum too.
         last = section.states[-1]
-        del draft.initial[last]
-        draft.reported[last] = total(starts.values()) - total(map(Name, draft.initial))
+        del builder.initial[last]
+        builder.reported[last] = total(starts.values()) - total(map(Name, builder.initial))
     for number in range(1, section.hidden_states + 1):
-        draft.declare(f"hidden{number}", "an added state", Name(f"hidden{number}"))
-        draft.add_state(f"hidden{number}", ZERO)
+        builder.declare(f"hidden{number}", "an added state", Name(f"hidden{number}"))
+        builder.add_state(f"hidden{number}", ZERO)
 
-    ends = _simplex_ends(draft, section) if section.constraint == "simplex" else []
-    free = [state for state in draft.initial if not (ends and state in section.states)]
-    inputs = tuple(map(Name, [*draft.initial, *draft.covariates]))
+    ends = _simplex_ends(builder, section) if section.constraint == "simplex" else []
+    free = [state for state in builder.initial if not (ends and state in section.states)]
+    inputs = tuple(map(Name, [*builder.initial, *builder.covariates]))
     network = Network("field", inputs, len(ends) + len(free), section)
-    draft.networks.append(network)
+    builder.networks.append(network)
     outputs = list(map(Name, network.output_names))
     pace = PACE if section.scaled else ONE
     for (source, target), output in zip(ends, outputs, strict=False):
-        draft.flows.append(Flow(source, target, pace * call("exp", output) * Name(source)))
-    draft.equations.update(zip(free, outputs[len(ends) :], strict=True))
-    _observe(draft, section)
+        builder.flows.append(Flow(source, target, pace * call("exp", output) * Name(source)))
+    builder.equations.update(zip(free, outputs[len(ends) :], strict=True))
+    _observe(builder, section)
 
 
 def _check(section: NeuralOdeSection) -> None:
@@ -59,15 +59,15 @@ def _check(section: NeuralOdeSection) -> None:
         raise InputError("neural_ode.initial already fixes the total. Leave out neural_ode.total.")
 
 
-def _starts(draft: Draft, section: NeuralOdeSection) -> dict[str, Expression]:
+def _starts(builder: Builder, section: NeuralOdeSection) -> dict[str, Expression]:
     if section.initial is not None:
         starts = {}
         for state, term in zip(section.states, section.initial, strict=True):
             with located(f"neural_ode.initial for {state}", term):
-                starts[state] = draft.number_or_parameter(f"{state}_initial", term)
+                starts[state] = builder.number_or_parameter(f"{state}_initial", term)
                 _check_start(starts[state], section)
         return starts
-    starts = {s: draft.add_parameter(f"{s}_initial", _start_prior(s, section)) for s in section.states}
+    starts = {s: builder.add_parameter(f"{s}_initial", _start_prior(s, section)) for s in section.states}
     if section.constraint != "simplex":
         return starts
     whole = Number(section.total) if section.total else TOTAL
@@ -97,14 +97,14 @@ def _start_prior(state: str, section: NeuralOdeSection) -> Prior:
     return standard_prior("normal", scale("centre", state), scale("spread", state) * 2)
 
 
-def _simplex_ends(draft: Draft, section: NeuralOdeSection) -> list[tuple[str, str]]:
+def _simplex_ends(builder: Builder, section: NeuralOdeSection) -> list[tuple[str, str]]:
     """By default each state flows to the next."""
     if section.flows is None:
         return list(pairwise(section.states))
     ends = []
     for text in section.flows:
         with located("neural_ode.flows", text):
-            source, target = draft.flow_ends(text)
+            source, target = builder.flow_ends(text)
             if source is None or target is None:
                 raise InputError("a simplex is closed, so each flow needs both its ends.")
             ends.append((source, target))
@@ -113,7 +113,7 @@ def _simplex_ends(draft: Draft, section: NeuralOdeSection) -> list[tuple[str, st
     return list(dict.fromkeys(ends))
 
 
-def _observe(draft: Draft, section: NeuralOdeSection) -> None:
+def _observe(builder: Builder, section: NeuralOdeSection) -> None:
     noises = section.noise if isinstance(section.noise, list) else [section.noise] * len(section.states)
     for state, term in zip(section.states, noises, strict=True):
         if state in section.unobserved:
@@ -121,7 +121,7 @@ def _observe(draft: Draft, section: NeuralOdeSection) -> None:
         with located(f"neural_ode.noise for {state}", term):
             if term is None:
                 typical = call("log", scale("spread", state) * 0.1)
-                sd = draft.add_parameter(f"{state}_noise", standard_prior("lognormal", typical, ONE))
+                sd = builder.add_parameter(f"{state}_noise", standard_prior("lognormal", typical, ONE))
             else:
-                sd = draft.positive(f"{state}_noise", term)
-        draft.observations[state] = Observation("normal", {"mean": draft.reported[state], "sd": sd})
+                sd = builder.positive(f"{state}_noise", term)
+        builder.observations[state] = Observation("normal", {"mean": builder.reported[state], "sd": sd})

@@ -1,18 +1,18 @@
 """Users' text to expression trees, against a fixed list of forms. Nothing is ever run."""
 
 import ast
-import difflib
 import keyword
 import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import FUNCTIONS, Call, Expression, Number, call, names
+from bnode_stan.wording import suggestion
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 100
@@ -44,14 +44,6 @@ def refuse_lookalikes(text: str) -> None:
                 else "Retype it plainly"
             )
             raise InputError(f'it holds "{sign}", the {unicodedata.name(sign, "sign").lower()}. {remedy}.')
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    choices = list(known)
-    close = difflib.get_close_matches(name, choices, n=1) or [c for c in choices if c.lower() == name.lower()]
-    if close:
-        return f'Did you mean "{close[0]}"?'
-    return f"Known here: {', '.join(choices)}." if choices else "None is declared."
 
 
 @dataclass(frozen=True)

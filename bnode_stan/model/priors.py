@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy  # which loads scipy.stats on first use
 
 from bnode_stan.arrays import Floats
 from bnode_stan.errors import InputError
-from bnode_stan.imports import imported
 from bnode_stan.model.expressions import ONE, ZERO, Expression, call, evaluate
-from bnode_stan.model.parsing import Distribution, suggestion
+from bnode_stan.model.parsing import Distribution
+from bnode_stan.wording import suggestion
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Prior:
         """The bounds as probabilities, from whichever tail keeps their digits, and the way back."""
         kind = PRIORS[self.name]
         arguments = kind.scipy_arguments(*(evaluate(argument, known) for argument in self.arguments))
-        frozen = getattr(imported("scipy.stats"), kind.scipy_name)(*arguments)
+        frozen = getattr(scipy.stats, kind.scipy_name)(*arguments)
         lower, upper = self.bounds(known)
         if np.all(frozen.cdf(lower) > 0.5):
             return frozen.isf, frozen.sf(lower), frozen.sf(upper)

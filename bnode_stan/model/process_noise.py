@@ -3,11 +3,12 @@
 import math
 
 from bnode_stan.errors import InputError
-from bnode_stan.model.description import Description, NoiseSection
-from bnode_stan.model.draft import Draft, located
+from bnode_stan.model.builder import Builder
 from bnode_stan.model.expressions import ZERO, Expression, Name, Number, call, names
 from bnode_stan.model.priors import standard_prior
+from bnode_stan.model.schema import Description, NoiseSection
 from bnode_stan.model.system import PACE, Flow, Noise
+from bnode_stan.wording import located
 
 NOISE_STEP = Name("noise_step()")
 # A share of a state's spread, in the time that it takes to cross that spread.
@@ -37,44 +38,44 @@ def noise_section(description: Description) -> NoiseSection | None:
     return NoiseSection() if written is True else NoiseSection(size=written)
 
 
-def process_noise(draft: Draft, section: NoiseSection) -> Noise:
+def process_noise(builder: Builder, section: NoiseSection) -> Noise:
     with located("process_noise", section.size):
-        sizes = _rate_sizes(draft, section) if draft.flows else _state_sizes(draft, section)
+        sizes = _rate_sizes(builder, section) if builder.flows else _state_sizes(builder, section)
     timescale = NOISE_STEP * _RATE_MEMORY
     if section.timescale is not None:
         with located("process_noise.timescale", section.timescale):
-            if not draft.flows:
+            if not builder.flows:
                 raise InputError("only noise on flows has a timescale.")
-            timescale = draft.positive("process_noise_timescale", section.timescale)
+            timescale = builder.positive("process_noise_timescale", section.timescale)
     return Noise(sizes, timescale, section.step)
 
 
-def _rate_sizes(draft: Draft, section: NoiseSection) -> dict[str, Expression]:
+def _rate_sizes(builder: Builder, section: NoiseSection) -> dict[str, Expression]:
     if isinstance(section.size, dict):
         sizes = {}
         for text, term in section.size.items():
-            source, target = draft.flow_ends(text)
+            source, target = builder.flow_ends(text)
             flow = Flow(source, target, ZERO).name
-            if flow not in [known.name for known in draft.flows]:
+            if flow not in [known.name for known in builder.flows]:
                 raise InputError(f'the model has no flow "{flow}".')
-            sizes[flow] = draft.positive(f"process_noise_{source or 'into'}_{target or 'out'}", term)
+            sizes[flow] = builder.positive(f"process_noise_{source or 'into'}_{target or 'out'}", term)
         if not sizes:
             raise InputError("name at least one flow.")
         return sizes
-    outputs = {name for network in draft.networks for name in network.output_names}
-    chosen = [flow for flow in draft.flows if names(flow.rate) & outputs] or draft.flows
-    if section.size is None and not any(seen.counts for seen in draft.observations.values()):
+    outputs = {name for network in builder.networks for name in network.output_names}
+    chosen = [flow for flow in builder.flows if names(flow.rate) & outputs] or builder.flows
+    if section.size is None and not any(seen.counts for seen in builder.observations.values()):
         size: Expression = Number(_FIXED_RATE_NOISE)  # beside precise data, an unknown size makes a funnel
     elif section.size is None:
-        size = draft.add_parameter("process_noise", _RATE_NOISE)
+        size = builder.add_parameter("process_noise", _RATE_NOISE)
     else:
-        size = draft.positive("process_noise", section.size)
+        size = builder.positive("process_noise", section.size)
     return {flow.name: size for flow in chosen}
 
 
-def _state_sizes(draft: Draft, section: NoiseSection) -> dict[str, Expression]:
+def _state_sizes(builder: Builder, section: NoiseSection) -> dict[str, Expression]:
     if isinstance(section.size, dict):
         raise InputError("noise on states has one size. Each state's share follows its rate of change.")
     if section.size is None:
-        return dict.fromkeys(draft.initial, STATE_NOISE)
-    return dict.fromkeys(draft.initial, draft.positive("process_noise", section.size))
+        return dict.fromkeys(builder.initial, STATE_NOISE)
+    return dict.fromkeys(builder.initial, builder.positive("process_noise", section.size))

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
-from bnode_stan.model.description import Layers
 from bnode_stan.model.expressions import Expression, Name, names, vanishes_with
-from bnode_stan.model.families import Observation
+from bnode_stan.model.observations import Observation
 from bnode_stan.model.priors import Prior
+from bnode_stan.model.schema import Layers
 
 TIME_NAME = "t"
 SPACING = Name("spacing()")

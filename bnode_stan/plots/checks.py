@@ -9,8 +9,8 @@ import xarray as xr
 
 from bnode_stan.arrays import Floats
 from bnode_stan.data.frame import TIME
+from bnode_stan.draws.summary import by_series, quantiles
 from bnode_stan.plots.style import BAND_LEVELS, BLUE, GREY, ORANGE, GivenAxes, bands, panels, time_axis
-from bnode_stan.results.summary import by_series, quantiles
 
 _BINS = 10
 

@@ -8,8 +8,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from bnode_stan.data.frame import TIME
+from bnode_stan.draws.summary import by_series, quantiles, split_by_series
 from bnode_stan.plots.style import BAND_LEVELS, BLUE, GREY, PALETTE, GivenAxes, bands, panels, time_axis
-from bnode_stan.results.summary import by_series, quantiles, split_by_series
 
 
 def over_time(ax: Axes, name: str, drawn: xr.DataArray) -> None:

@@ -9,11 +9,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from bnode_stan.data.frame import SERIES, TIME
-from bnode_stan.data.wording import moment
+from bnode_stan.draws.netcdf import tree_name
+from bnode_stan.draws.summary import quantiles
+from bnode_stan.draws.verdict import Verdict
 from bnode_stan.plots.style import BAND_LEVELS, BLUE, GREY, ORANGE, RED, GivenAxes, bands, panels, time_axis
-from bnode_stan.results.names import tree_name
-from bnode_stan.results.summary import quantiles
-from bnode_stan.results.verdict import Verdict
+from bnode_stan.wording import moment
 
 _PAST_PER_STEP, _LEAST_PAST = 15, 100  # how much history is shown, so that the forecast stays legible
 

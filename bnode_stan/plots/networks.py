@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 
 from bnode_stan.arrays import Floats
+from bnode_stan.draws.summary import split_by_series
 from bnode_stan.plots.curves import over_time
 from bnode_stan.plots.style import BAND_LEVELS, BLUE, GREY, ORANGE, GivenAxes, bands, panels
-from bnode_stan.results.summary import split_by_series
 
 
 def plot_learned(

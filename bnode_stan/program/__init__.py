@@ -1,1 +1,1 @@
-"""A system and a data set as Stan text and Stan data."""
+"""A problem as Stan text and Stan data."""

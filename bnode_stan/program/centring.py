@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from bnode_stan.model.expressions import Expression, Name, coefficient, names, total, vanishes_with
-from bnode_stan.model.system import Flow, System
-from bnode_stan.program.layout import braced
+from bnode_stan.model.expressions import Name, names, total
+from bnode_stan.model.structure import hazard, is_infection
+from bnode_stan.model.system import Flow
+from bnode_stan.program.blocks import braced
+from bnode_stan.program.expressions import Dialect
 from bnode_stan.program.networks import network_values
-from bnode_stan.program.symbols import Dialect
 
 if TYPE_CHECKING:
     from bnode_stan.program.solvers import Solve
@@ -27,20 +28,6 @@ class Centring:
 
 
 UNCENTRED = Centring()
-
-
-def is_infection(system: System, flow: Flow) -> bool:
-    """Whether the flow is in proportion to its source, and driven by another state."""
-    drivers = names(flow.rate) & set(system.states) - {flow.source}
-    return bool(flow.source and drivers and vanishes_with(flow.rate, flow.source))
-
-
-def hazard(flow: Flow) -> Expression:
-    """The rate for each member of the source, if the flow is in proportion to it, or else the whole rate."""
-    each = (
-        coefficient(flow.rate, flow.source) if flow.source and vanishes_with(flow.rate, flow.source) else None
-    )
-    return each or flow.rate
 
 
 def new_interval(solve: "Solve", dialect: Dialect, at: str, record: str) -> list[str]:

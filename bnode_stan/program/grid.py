@@ -11,8 +11,8 @@ from bnode_stan.arrays import Floats, Integers, Mask
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import evaluate
 from bnode_stan.model.system import TIME_NAME
-from bnode_stan.program.dataset import MAX_COUNT, Covariate, Points
-from bnode_stan.program.forcing import MAX_STEPS, Forcing
+from bnode_stan.problem.dataset import MAX_COUNT, Covariate, Points
+from bnode_stan.problem.forcing import MAX_STEPS, Forcing
 from bnode_stan.program.parts import Parts
 
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bnode_stan.engines.seam import StanProgram
+from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.model.expressions import ONE, Number, evaluate
 from bnode_stan.model.process_noise import NOISE_STEP, STATE_NOISE
 from bnode_stan.model.system import Noise
-from bnode_stan.program.problem import Problem
-from bnode_stan.program.projection import whitened
-from bnode_stan.program.scales import Sketch, noise_step
+from bnode_stan.problem.problem import Problem
+from bnode_stan.problem.projection import whitened
+from bnode_stan.problem.scales import noise_step
+from bnode_stan.problem.sketch import Sketch
 from bnode_stan.program.solvers import Solve
 from bnode_stan.program.variants import field_values, grid_lines, grid_names, variant_text
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from bnode_stan.arrays import Integers
-from bnode_stan.engines.seam import StanProgram
-from bnode_stan.program.problem import Problem
+from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.problem.problem import Problem
 from bnode_stan.program.solvers import Solve
 from bnode_stan.program.variants import field_values, grid_lines, grid_names, variant_text
 

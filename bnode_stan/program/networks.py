@@ -4,7 +4,8 @@ import math
 
 from bnode_stan.model.expressions import ONE, Expression
 from bnode_stan.model.system import Network
-from bnode_stan.program.symbols import Dialect, Symbols
+from bnode_stan.program.expressions import Dialect
+from bnode_stan.program.symbols import Symbols
 
 # tanh(z) = 2 inv_logit(2 z) - 1 is folded into the weights, since inv_logit is twice as fast.
 _ACTIVATIONS = {

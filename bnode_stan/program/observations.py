@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from bnode_stan.model.expressions import Expression
-from bnode_stan.model.families import Observation
+from bnode_stan.model.observations import Observation
 from bnode_stan.model.system import TIME_NAME
-from bnode_stan.program.layout import braced
+from bnode_stan.program.blocks import braced
+from bnode_stan.program.expressions import Dialect, arguments_for
 from bnode_stan.program.networks import network_values
-from bnode_stan.program.symbols import Dialect, Symbols, arguments_for
+from bnode_stan.program.symbols import Symbols
 
 
 @dataclass(frozen=True)

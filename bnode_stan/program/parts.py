@@ -5,14 +5,15 @@ from functools import cached_property
 
 from bnode_stan.model.expressions import Expression
 from bnode_stan.model.process_noise import memory
+from bnode_stan.model.structure import whitened_network
 from bnode_stan.model.system import Network, System
+from bnode_stan.program.blocks import braced
 from bnode_stan.program.centring import UNCENTRED, Centring
-from bnode_stan.program.layout import braced
+from bnode_stan.program.expressions import Dialect
 from bnode_stan.program.networks import network_values, scale_declarations, scaled_layers
 from bnode_stan.program.observations import Column, state_reader
 from bnode_stan.program.solvers import Solve
-from bnode_stan.program.symbols import Dialect, Symbols
-from bnode_stan.program.whitening import whitened_network
+from bnode_stan.program.symbols import Symbols
 
 FUTURE = "future_"
 

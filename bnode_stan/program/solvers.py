@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from bnode_stan.model.expressions import ONE, Expression, call, total
 from bnode_stan.model.process_noise import memory
 from bnode_stan.model.system import TIME_NAME, Flow, System
+from bnode_stan.program.blocks import braced
 from bnode_stan.program.centring import Centring, new_interval
-from bnode_stan.program.layout import braced
+from bnode_stan.program.expressions import Argument, Dialect, arguments_for
 from bnode_stan.program.networks import network_values
-from bnode_stan.program.symbols import Argument, Dialect, Symbols, arguments_for
+from bnode_stan.program.symbols import Symbols
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from bnode_stan.model.system import TIME_NAME
-from bnode_stan.program.layout import braced
+from bnode_stan.program.blocks import braced
+from bnode_stan.program.expressions import Dialect, arguments_for
 from bnode_stan.program.parts import Parts
 from bnode_stan.program.solvers import Solve
-from bnode_stan.program.symbols import Dialect, arguments_for
 from bnode_stan.program.variants import field_values, variant_text
 
 

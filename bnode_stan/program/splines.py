@@ -8,8 +8,8 @@ import numpy as np
 from scipy.interpolate import BSpline
 
 from bnode_stan.arrays import Floats, Integers
-from bnode_stan.engines.seam import StanProgram
-from bnode_stan.program.problem import Problem
+from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.problem.problem import Problem
 from bnode_stan.program.spline_text import spline_text
 
 _DEGREE = 3

@@ -1,4 +1,4 @@
-"""Stan identifiers for users' names, and Stan text for expression trees.
+"""Stan identifiers for users' names.
 
 An identifier is a one-word prefix and the name's ASCII letters and digits, made unique. No identifier of the
 program's own starts with such a prefix, so no name can clash with Stan, with us or with another.
@@ -7,13 +7,9 @@ program's own starts with such a prefix, so no name can clash with Stan, with us
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
 
-from bnode_stan.model.expressions import Call, Expression, Name, Number, names
+from bnode_stan.model.expressions import Expression
 from bnode_stan.model.system import TIME_NAME, System
-
-_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "negate": 3}
-_RENAMED = {"min": "fmin", "max": "fmax", "softplus": "log1p_exp"}
 
 
 class Symbols:
@@ -79,84 +75,3 @@ class Symbols:
     def fixed(self, trees: Iterable[Expression]) -> list[str]:
         """The parameters, constants and scales that the trees need."""
         return sorted(name for name in self.system.mentioned(*trees) if not self.varies(name))
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """How expressions are written: on row vectors of the given width, or on reals if it is None."""
-
-    symbols: Symbols
-    width: str | None
-
-    @property
-    def type(self) -> str:
-        return f"row_vector[{self.width}]" if self.width else "real"
-
-    @property
-    def times(self) -> str:
-        return ".*" if self.width else "*"
-
-    @property
-    def over(self) -> str:
-        return "./" if self.width else "/"
-
-    def is_row(self, tree: Expression) -> bool:
-        symbols = self.symbols
-        return bool(self.width) and any(symbols.varies(n) or n in symbols.per_series for n in names(tree))
-
-    def full(self, tree: Expression) -> str:
-        """The tree as a value of this dialect's type."""
-        text = self.text(tree)
-        return text if not self.width or self.is_row(tree) else f"rep_row_vector({text}, {self.width})"
-
-    def text(self, tree: Expression, binding: int = 0) -> str:
-        if isinstance(tree, Number):
-            return f"({tree.value!r})" if binding and repr(tree.value).startswith("-") else repr(tree.value)
-        if isinstance(tree, Name):
-            return self.symbols.value(tree.text)
-        if tree.function not in _PRECEDENCE:
-            return self._function(tree)
-        level = _PRECEDENCE[tree.function]
-        if tree.function == "negate":
-            text = f"-{self.text(tree.arguments[0], level + 1)}"
-        else:
-            left, right = tree.arguments
-            elementwise = self.is_row(right) and (tree.function == "/" or (level == 2 and self.is_row(left)))
-            text = (
-                f"{self.text(left, level)} {'.' * elementwise}{tree.function} {self.text(right, level + 1)}"
-            )
-        return f"({text})" if level < binding else text
-
-    def _function(self, tree: Call) -> str:
-        if tree.function == "pow" and tree.arguments[1] == Number(2):
-            return f"square({self.text(tree.arguments[0])})"
-        if tree.function == "pow" and tree.arguments[1] == Number(1):
-            return f"({self.text(tree.arguments[0])})"
-        return f"{_RENAMED.get(tree.function, tree.function)}({', '.join(map(self.text, tree.arguments))})"
-
-
-@dataclass(frozen=True)
-class Argument:
-    """An argument of a generated function. One that differs by series is indexed where it is passed."""
-
-    type: str
-    name: str
-    per_series: bool = False
-
-    def declared(self, dialect: Dialect) -> str:
-        return f"{'row_vector' if self.per_series and dialect.width else self.type} {self.name}"
-
-    def passed(self, series: str) -> str:
-        return f"{self.name}[{series}]" if self.per_series else self.name
-
-
-def arguments_for(symbols: Symbols, trees: list[Expression]) -> list[Argument]:
-    """All that a function must be given to compute the trees, besides what varies along the path."""
-    return [
-        *(Argument("real", symbols.value(name), name in symbols.per_series) for name in symbols.fixed(trees)),
-        *(
-            Argument("matrix", symbols.of("layer", layer))
-            for network in symbols.system.networks_in(*trees)
-            for layer in network.layer_names
-        ),
-    ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
-from bnode_stan.program.fit_text import fit_text
+from bnode_stan.program.fit import fit_text
 from bnode_stan.program.parts import Parts
 from bnode_stan.program.solvers import Solve
 

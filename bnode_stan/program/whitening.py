@@ -4,49 +4,13 @@ Given the states at the ends of each segment and the hidden layers, the segments
 in the last layer. The change of variables is exact whether or not they are, so the posterior is unchanged.
 """
 
-from dataclasses import dataclass
-
-from bnode_stan.model.expressions import ONE, ZERO, Expression, coefficient, names, substitute
-from bnode_stan.model.system import TIME_NAME, Network, System
-from bnode_stan.program.layout import braced
+from bnode_stan.model.expressions import ONE, ZERO
+from bnode_stan.model.structure import linear_uses, shares_factorisation
+from bnode_stan.model.system import TIME_NAME, Network
+from bnode_stan.program.blocks import braced
+from bnode_stan.program.expressions import Dialect
 from bnode_stan.program.networks import hidden_scale, last_hidden_layer, network_values, scaled_layers
-from bnode_stan.program.symbols import Dialect, Symbols
-
-
-@dataclass(frozen=True)
-class LinearUse:
-    """An equation that reads: state' = offset + factor * output."""
-
-    state: str
-    factor: Expression
-    offset: Expression
-
-
-def linear_use(system: System, network: Network, output: str) -> LinearUse | None:
-    for state, tree in system.equations.items():
-        factor = coefficient(tree, output)
-        if factor not in (None, ZERO) and names(tree) & set(network.output_names) == {output}:
-            assert factor is not None
-            return LinearUse(state, factor, substitute(tree, {output: ZERO}))
-    return None
-
-
-def whitened_network(system: System) -> Network | None:
-    """The first network whose every output is a linear term of an equation on segments."""
-    for network in system.networks if system.segmented else ():
-        linear = all(linear_use(system, network, output) for output in network.output_names)
-        if linear and network.layers.hidden and network not in system.networks_in(*system.initial.values()):
-            return network
-    return None
-
-
-def _uses(system: System, network: Network) -> list[LinearUse]:
-    return [use for output in network.output_names if (use := linear_use(system, network, output))]
-
-
-def shares_factorisation(system: System, network: Network) -> bool:
-    """Default scales give every state the same ratio of gain to noise, so one factorisation can serve all."""
-    return network.layers.scaled and all(use.factor == ONE for use in _uses(system, network))
+from bnode_stan.program.symbols import Symbols
 
 
 def last_layer(symbols: Symbols, network: Network, series: Dialect, projected: bool) -> list[str]:
@@ -54,7 +18,7 @@ def last_layer(symbols: Symbols, network: Network, series: Dialect, projected: b
 
     If `projected`, the regression's cases are the combinations of segments in the columns of `basis`.
     """
-    system, of, uses = symbols.system, symbols.of, _uses(symbols.system, network)
+    system, of, uses = symbols.system, symbols.of, linear_uses(symbols.system, network)
     trees = [*network.inputs, *(tree for use in uses for tree in (use.factor, use.offset))]
     used = system.mentioned(*trees)
     features = network.shapes[-1][1]

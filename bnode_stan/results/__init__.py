@@ -1,1 +1,1 @@
-"""What a fit gives back: diagnostics, forecasts, scores and files."""
+"""What a user holds: fits, forecasts and simulations."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from bnode_stan.arrays import Floats
 
 if TYPE_CHECKING:
-    from bnode_stan.samplers.tempering_report import TemperingReport
+    from bnode_stan.samplers.tempering.report import TemperingReport
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,20 @@ from collections.abc import Callable
 import numpy as np
 
 from bnode_stan.arrays import Floats
+from bnode_stan.checks import check_whole
 from bnode_stan.errors import InputError
-from bnode_stan.samplers.chains import Chains
 from bnode_stan.samplers.checkpoints import checkpoint_file
-from bnode_stan.samplers.kernels import kernel_for
-from bnode_stan.samplers.ladders import ladder_for
 from bnode_stan.samplers.langevin import LangevinChains
+from bnode_stan.samplers.metropolis.chains import Chains
+from bnode_stan.samplers.metropolis.kernels import kernel_for
+from bnode_stan.samplers.metropolis.walkers import PowerFamily
 from bnode_stan.samplers.optimise import Optima, best_starts, optimise, random_starts
-from bnode_stan.samplers.paths import PowerPath
-from bnode_stan.samplers.run import Progress, Run, Sampler
-from bnode_stan.samplers.settings import Langevin, Optimise, RandomWalk, Tempering, check_whole
+from bnode_stan.samplers.runner import Progress, Run, Sampler
+from bnode_stan.samplers.settings import Langevin, Optimise, RandomWalk, Tempering
 from bnode_stan.samplers.target import Target, WholePosterior
-from bnode_stan.samplers.tempering import ParallelTempering
-from bnode_stan.samplers.workers import Workers
+from bnode_stan.samplers.tempering.ladders import ladder_for
+from bnode_stan.samplers.tempering.swaps import ParallelTempering
+from bnode_stan.samplers.threads import Workers
 
 
 def start(
@@ -97,7 +98,7 @@ def _sampler(
     if isinstance(settings, Langevin):
         return LangevinChains(target, settings, workers, starts, inverse_metric)
     if isinstance(settings, RandomWalk):
-        path = PowerPath(WholePosterior(target), workers)
+        path = PowerFamily(WholePosterior(target), workers)
         return Chains(path, kernel_for(settings, target.size), np.ones(1), starts, inverse_metric)
     if settings.tempered == "likelihood" and not target.has_parts:
         raise InputError(
@@ -109,7 +110,7 @@ def _sampler(
     ladder, powers = ladder_for(settings, target.proper_base)
     kernel = kernel_for(settings.kernel, target.size)
     return ParallelTempering(
-        Chains(PowerPath(target, workers), kernel, powers, starts, inverse_metric),
+        Chains(PowerFamily(target, workers), kernel, powers, starts, inverse_metric),
         ladder,
         settings.swaps,
         keep_rungs=settings.keep_rungs,

@@ -6,14 +6,14 @@ import numpy as np
 from numpy.random import Generator
 
 from bnode_stan.arrays import Floats, Integers, Mask
-from bnode_stan.samplers.chains import Chains
 from bnode_stan.samplers.draws import Draws
-from bnode_stan.samplers.kernels import HamiltonianKernel
-from bnode_stan.samplers.paths import PowerPath
-from bnode_stan.samplers.run import Arrays
+from bnode_stan.samplers.metropolis.chains import Chains
+from bnode_stan.samplers.metropolis.kernels import HamiltonianKernel
+from bnode_stan.samplers.metropolis.walkers import PowerFamily
+from bnode_stan.samplers.runner import Arrays
 from bnode_stan.samplers.settings import Hamiltonian, Langevin
 from bnode_stan.samplers.target import Target, WholePosterior
-from bnode_stan.samplers.workers import Workers
+from bnode_stan.samplers.threads import Workers
 
 # A step ε is stable while ελ < 4 for a curvature λ. A gradient noise v inflates a variance by εv/4.
 _SHARE_OF_LEAPFROG = 0.1  # of the squared leapfrog step h² in one dimension; h shrinks as size^(-1/4)
@@ -43,7 +43,7 @@ class LangevinChains:
         self._piloted = settings.precondition or settings.step_size is None
         pilot = HamiltonianKernel(Hamiltonian(max_steps=16, adapt_metric=settings.precondition), target.size)
         metric = inverse_metric if settings.precondition else np.ones(target.size)
-        self._chains = Chains(PowerPath(WholePosterior(target), workers), pilot, np.ones(1), starts, metric)
+        self._chains = Chains(PowerFamily(WholePosterior(target), workers), pilot, np.ones(1), starts, metric)
         self.default_warmup = pilot.default_warmup if self._piloted else 2000
         self.default_thin = min(max(10, target.size // 4), 100)
         self._iterations = 0

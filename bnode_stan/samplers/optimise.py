@@ -13,11 +13,11 @@ from scipy.optimize import minimize
 from bnode_stan.arrays import Floats
 from bnode_stan.errors import InputError
 from bnode_stan.samplers.draws import Draws
-from bnode_stan.samplers.run import Progress
+from bnode_stan.samplers.runner import Progress
 from bnode_stan.samplers.settings import Optimise
 from bnode_stan.samplers.target import Target
+from bnode_stan.samplers.threads import Workers
 from bnode_stan.samplers.units import Groups, Objective, natural_units
-from bnode_stan.samplers.workers import Workers
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from itertools import pairwise
-from numbers import Integral
 from typing import Any, Literal
 
+from bnode_stan.checks import check, check_whole
 from bnode_stan.errors import InputError
 
 
@@ -244,22 +244,6 @@ def _names(kind: type[Settings | Hamiltonian]) -> set[str]:
 
 def _falls_from_one(powers: Sequence[float]) -> bool:
     return len(powers) > 1 and powers[0] == 1 and all(cold > hot >= 0 for cold, hot in pairwise(powers))
-
-
-def check(name: str, value: Any, holds: Callable[[Any], bool], wanted: str) -> None:
-    """Refuse a setting that is given and does not hold."""
-    try:
-        sound = value is None or holds(value)
-    except TypeError:
-        sound = False
-    if not sound:
-        raise InputError(f"{name} is {value!r}. Make it {wanted}.")
-
-
-def check_whole(name: str, value: int | None, least: int) -> None:
-    check(
-        name, value, lambda n: isinstance(n, Integral) and int(n) >= least, f"a whole number from {least} up"
-    )
 
 
 def _require(settings: object, name: str, holds: Callable[[Any], bool], wanted: str) -> None:

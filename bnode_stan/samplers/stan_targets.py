@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from bnode_stan.arrays import Floats
-from bnode_stan.engines.in_process import PerThread
-from bnode_stan.engines.seam import StanProgram
+from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.engines.stanli import PerThread
 from bnode_stan.errors import InputError
 from bnode_stan.samplers.target import Target, finite
 

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bnode_stan.checks import check, check_horizon
 from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.draws.summary import by_series
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.result import Fit, check_horizon
 from bnode_stan.model.expressions import Name
-from bnode_stan.model.parsing import suggestion
-from bnode_stan.results.summary import by_series
-from bnode_stan.samplers.settings import check
-from bnode_stan.workflow.curves import Axes, Curves, curves
-from bnode_stan.workflow.paths import change, paths
+from bnode_stan.model.structure import change
+from bnode_stan.results.fit import Fit
+from bnode_stan.wording import suggestion
+from bnode_stan.workflow.derive import Axes, Curves, curves
+from bnode_stan.workflow.evaluate import fitted_values
 from bnode_stan.workflow.reproduction import reproduction_number
 
 _LEVELS = {"q5": 0.05, "q50": 0.5, "q95": 0.95}
@@ -49,7 +50,7 @@ def outlook(fit: Fit, horizon: int, *, threshold: float | None = None, infectiou
     """
     check_horizon(horizon)
     check("threshold", threshold, math.isfinite, "a number")
-    along, system = paths(fit, horizon), fit.model.system
+    along, system = fitted_values(fit, horizon), fit.model.system
     if infectious not in system.compartments:
         raise InputError(
             f'The model has no compartment "{infectious}". {suggestion(infectious, system.compartments)}'

@@ -13,8 +13,9 @@ from scipy.sparse.csgraph import connected_components
 from bnode_stan.arrays import Floats
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import Call, Expression, Name, evaluate, names
+from bnode_stan.model.structure import realised
 from bnode_stan.model.system import Flow, System
-from bnode_stan.workflow.paths import Paths, realised
+from bnode_stan.workflow.evaluate import FittedValues
 
 _NUDGED = Name("nudged()")
 _Cells = list[tuple[str, str, Floats]]  # the row and the column of a matrix, and what is added there
@@ -64,7 +65,7 @@ def _nudged(tree: Expression, state: str) -> Expression:
     return Call(tree.function, (*(_nudged(argument, state) for argument in moved), *held))
 
 
-def reproduction_number(along: Paths, infectious: str) -> Floats:
+def reproduction_number(along: FittedValues, infectious: str) -> Floats:
     """Of the infection whose cycle passes through the compartment: (draws, times, series)."""
     system = along.fit.model.system
     outputs = {name: along(Name(name)) for network in system.networks for name in network.output_names}

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bnode_stan.checks import check, check_horizon
 from bnode_stan.data.frame import SERIES
+from bnode_stan.draws.netcdf import tree_name
+from bnode_stan.draws.summary import LEVELS, by_series, quantile_table, quantiles
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.result import Fit, check_horizon, predict
-from bnode_stan.model.parsing import suggestion
-from bnode_stan.results.levels import LEVELS
-from bnode_stan.results.names import tree_name
-from bnode_stan.results.summary import by_series, quantile_table, quantiles
-from bnode_stan.samplers.settings import check
-from bnode_stan.workflow.curves import Axes
-from bnode_stan.workflow.paths import check_single
+from bnode_stan.results.fit import Fit
+from bnode_stan.results.forward import predict
+from bnode_stan.wording import suggestion
+from bnode_stan.workflow.derive import Axes
+from bnode_stan.workflow.evaluate import check_single
 
 BASELINE = "baseline"
 

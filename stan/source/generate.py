@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 import bnode_stan as bnode
-from bnode_stan.fitting.binding import bind, settled, tidy
-from bnode_stan.model.description import Activation, Constraint, Layers
 from bnode_stan.model.expressions import evaluate
 from bnode_stan.model.process_noise import NOISE_STEP, STATE_NOISE
+from bnode_stan.model.schema import Activation, Constraint, Layers
 from bnode_stan.model.system import PACE
+from bnode_stan.problem.bind import bind, settled, tidy
+from bnode_stan.problem.problem import Problem
 from bnode_stan.program.library import functions_called_by
-from bnode_stan.program.problem import Problem
 
 SOURCE = Path(__file__).parent
 STAMP = "// Written by `make stan` in bnode_stan (BSD-3-Clause). It needs nothing but Stan 2.36 or later.\n"

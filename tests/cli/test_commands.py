@@ -12,8 +12,8 @@ import xarray as xr
 from models import IN_BED
 
 from bnode_stan.cli import main
-from bnode_stan.engines.in_process import InProcess
-from bnode_stan.engines.seam import StanProgram
+from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.engines.stanli import InProcess
 
 ROOT = Path(__file__).parents[2]
 SCHOOL = ROOT / "examples" / "school.csv"

@@ -22,11 +22,11 @@ from models import (
 )
 
 import bnode_stan as bnode
-from bnode_stan.engines import toolchain
-from bnode_stan.engines.compiled import Compiled
-from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines import install
+from bnode_stan.engines.cmdstan import Compiled
 from bnode_stan.engines.metric import Metric
-from bnode_stan.engines.seam import Block, StanProgram
+from bnode_stan.engines.protocol import Block, StanProgram
+from bnode_stan.engines.stanli import InProcess
 
 # Each pair takes half a minute to compile, so only `make test-all` takes them all.
 USUAL = {("positive", "rk4"), ("simplex", "bdf"), ("incidence", "rk4"), ("zero_sum", "rk45")}
@@ -126,8 +126,8 @@ def test_cmdstan_from_conda_is_found_where_windows_keeps_it(tmp_path, monkeypatc
     (tmp_path / "cmdstan" / "installed").touch()
     monkeypatch.setenv("BNODE_CACHE", str(tmp_path))
     monkeypatch.setattr("cmdstanpy.cmdstan_path", absent)
-    assert toolchain.install_cmdstan() == programs / "cmdstan"
-    assert str(programs) in toolchain.build_environment(programs / "cmdstan")["PATH"]
+    assert install.install_cmdstan() == programs / "cmdstan"
+    assert str(programs) in install.build_environment(programs / "cmdstan")["PATH"]
 
 
 def test_arrays_of_matrices_keep_their_order():

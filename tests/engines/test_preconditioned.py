@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from models import bound, decay, decay_data, density, presets
 
-from bnode_stan.engines.in_process import InProcess
 from bnode_stan.engines.metric import Dense, Metric
 from bnode_stan.engines.preconditioned import preconditioned
+from bnode_stan.engines.stanli import InProcess
 
 BOUNDED = decay(
     constants={"top": 3},

@@ -9,7 +9,7 @@ from arviz_stats.base import array_stats
 from models import assert_same_posterior, bound, density, shares, shares_model
 
 import bnode_stan as bnode
-from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.stanli import InProcess
 from bnode_stan.fitting import sampling
 from bnode_stan.fitting.guided import Guide
 from bnode_stan.program.guides import noisy_copy

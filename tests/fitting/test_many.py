@@ -16,7 +16,7 @@ from models import decay
 
 import bnode_stan as bnode
 from bnode_stan.cli import main
-from bnode_stan.fitting.apart import _thinned
+from bnode_stan.results.many import thinned
 
 QUICK = {"chains": 2, "warmup": 30, "draws": 40}
 
@@ -134,7 +134,7 @@ def test_a_backtest_shows_each_rounds_verdict_even_when_it_resumes(tmp_path, cap
 
 def test_forecasts_of_series_with_unequal_runs_are_saved_without_blanks():
     fits = [bnode.fit(decay(), series(0.1), horizon=2, chains=2, draws=draws) for draws in (20, 40)]
-    apart = bnode.Fits({name: _thinned(one, 20) for name, one in zip("ab", fits, strict=True)})
+    apart = bnode.Fits({name: thinned(one, 20) for name, one in zip("ab", fits, strict=True)})
     apart.forecast(2)
     assert apart.tree["predictions"]["y"].notnull().all()
 

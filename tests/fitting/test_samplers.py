@@ -10,9 +10,9 @@ from scipy.stats import norm
 
 from bnode_stan import InputError, Model, fit, load, neural_ode, sample_stan
 from bnode_stan.cli import main
-from bnode_stan.fitting.binding import bind, tidy
+from bnode_stan.problem.bind import bind, tidy
 from bnode_stan.program.minibatches import minibatches
-from bnode_stan.samplers import run
+from bnode_stan.samplers import runner
 from bnode_stan.samplers.checkpoints import prune
 from bnode_stan.samplers.stan_targets import StanTarget
 
@@ -121,7 +121,7 @@ def test_a_budget_stops_a_fit_that_has_not_converged():
 
 
 def test_memory_stops_a_fit_that_has_not_converged(monkeypatch):
-    monkeypatch.setattr("bnode_stan.fitting.lengths._MOST_VALUES", 100_000)
+    monkeypatch.setattr("bnode_stan.fitting.until_converged._MOST_VALUES", 100_000)
     verdict = fitted(level(), DATUM, "rwmh", variance=1e-6, warmup=0, thin=1).diagnostics
     assert verdict.chains * verdict.draws < 10_000
     assert "the most that are kept" in verdict.problems[-1]
@@ -177,7 +177,7 @@ def test_an_earlier_fit_starts_one_on_newer_data_in_its_own_mode(tmp_path):
 def test_the_same_command_resumes_after_ctrl_c_and_more_draws_extend(sampler, command, tmp_path, monkeypatch):
     options = f"--sampler {sampler} --chains 2 --warmup 40 --draws"
     command("unbroken", f"{options} 60")
-    advance, steps = run.Run._advance, []
+    advance, steps = runner.Run._advance, []
 
     def interrupted(self, count):
         steps.append(count)
@@ -185,8 +185,8 @@ def test_the_same_command_resumes_after_ctrl_c_and_more_draws_extend(sampler, co
             raise KeyboardInterrupt
         advance(self, count)
 
-    monkeypatch.setattr(run, "_BLOCK_SECONDS", 0)
-    monkeypatch.setattr(run.Run, "_advance", interrupted)
+    monkeypatch.setattr(runner, "_BLOCK_SECONDS", 0)
+    monkeypatch.setattr(runner.Run, "_advance", interrupted)
     assert command("broken", f"{options} 40") == 130
     assert [command("broken", f"{options} {draws}") for draws in (40, 60)] == [3, 3]
     assert len(steps) == 40 + 60 + 1

@@ -6,14 +6,14 @@ from scipy.integrate import odeint
 from scipy.interpolate import BSpline
 
 from bnode_stan import InputError, Model, fit, load, neural_ode
-from bnode_stan.engines.in_process import InProcess
-from bnode_stan.fitting.binding import bind, tidy
+from bnode_stan.engines.stanli import InProcess
 from bnode_stan.fitting.smoothing import Smoother
+from bnode_stan.problem.bind import bind, tidy
 from bnode_stan.program.splines import Splines
-from bnode_stan.samplers.profile import Smooth
-from bnode_stan.samplers.profile_path import ProfilePath
 from bnode_stan.samplers.stan_targets import StanTarget
-from bnode_stan.samplers.workers import Workers
+from bnode_stan.samplers.tempering.penalty_family import PenaltyFamily
+from bnode_stan.samplers.tempering.profile import Smooth
+from bnode_stan.samplers.threads import Workers
 
 TIMES = np.arange(12.0)
 LINE = pd.DataFrame({"time": TIMES, "y": 1 + 0.5 * TIMES + np.random.default_rng(0).normal(size=12)})
@@ -144,7 +144,7 @@ def test_a_rungs_gradient_is_its_densitys_and_neither_remembers_earlier_solves(o
     exact, position = StanTarget(smoother.splines.problem.fit_program()), smooth.position + 0.05
 
     def evaluated(*positions):
-        path = ProfilePath(smoother.profile, smooth, exact, Workers(1))
+        path = PenaltyFamily(smoother.profile, smooth, exact, Workers(1))
         return path.evaluate(
             np.ones(1), np.array([positions]), np.ones((1, len(positions)), dtype=bool), True
         )

@@ -12,17 +12,17 @@ import pytest
 from models import decay, decay_data
 
 import bnode_stan as bnode
-from bnode_stan.engines import in_process
+from bnode_stan.engines import stanli
 from bnode_stan.engines.metric import Metric
-from bnode_stan.engines.seam import Block, StanProgram
+from bnode_stan.engines.protocol import Block, StanProgram
 from bnode_stan.fitting import progress
 from bnode_stan.fitting.executors import run_all
-from bnode_stan.samplers.nuts import NutsChains
-from bnode_stan.samplers.run import Progress
+from bnode_stan.samplers.nuts.chains import NutsChains
+from bnode_stan.samplers.runner import Progress
 
 
 def test_ctrl_c_at_the_very_end_of_a_block_of_nuts_is_not_lost(monkeypatch):
-    watch = in_process.stanli._InterruptWatch
+    watch = stanli.stanli._InterruptWatch
     leave = watch.__exit__
 
     def interrupted_first(self, *error):
@@ -30,7 +30,7 @@ def test_ctrl_c_at_the_very_end_of_a_block_of_nuts_is_not_lost(monkeypatch):
         return leave(self, *error)
 
     monkeypatch.setattr(watch, "__exit__", interrupted_first)
-    engine = in_process.InProcess(StanProgram("parameters { real x; } model { x ~ normal(0, 1); }", {}))
+    engine = stanli.InProcess(StanProgram("parameters { real x; } model { x ~ normal(0, 1); }", {}))
     with pytest.raises(KeyboardInterrupt):
         engine.nuts(Block(np.zeros((1, 1)), Metric(np.ones(1)), 0.5, 0, 5, 1))
 

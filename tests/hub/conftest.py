@@ -3,7 +3,7 @@ import json
 import pytest
 from hub import small_hub
 
-from bnode_stan.hub.forecasting import forecast_hub
+from bnode_stan.hub.submission import forecast_hub
 from bnode_stan.hub.training import train_hub
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bnode_stan.results.levels import LEVELS
+from bnode_stan.draws.summary import LEVELS
 
 WEEK = pd.Timedelta(days=7)
 ROUND = pd.Timestamp("2024-01-06")

@@ -11,11 +11,11 @@ from bnode_stan.errors import InputError
 from bnode_stan.hub.calibration import recent_spread
 from bnode_stan.hub.fit import load_hub_fit
 from bnode_stan.hub.flusight import RATE_CHANGES, rate_change
-from bnode_stan.hub.targets import probabilities
+from bnode_stan.hub.rows import probabilities
 from bnode_stan.hub.training import train_hub
 from bnode_stan.hub.validation import validate_hub
 from bnode_stan.hub.windows import cut_windows, levels_of, scale_of
-from bnode_stan.results.scores import score
+from bnode_stan.scoring.scores import score
 
 
 def medians(submission, horizon="0"):

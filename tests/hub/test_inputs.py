@@ -3,11 +3,10 @@ import pandas as pd
 import pytest
 from hub.small_hub import LOCATIONS, ROUND, WEEK, final_counts, vintages
 
+from bnode_stan.data.revisions import learn_backfill
 from bnode_stan.errors import InputError
-from bnode_stan.hub.backfill import learn_backfill
 from bnode_stan.hub.history import read_history
-from bnode_stan.hub.locations import read_locations
-from bnode_stan.hub.reports import read_reports
+from bnode_stan.reading.hubverse import read_locations, read_reports
 
 PLACES = read_locations(LOCATIONS)
 

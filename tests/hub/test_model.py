@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from scipy.integrate import solve_ivp
 
-from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.stanli import InProcess
 from bnode_stan.hub.program import Field, forecast_program, simulate, training_program
 from bnode_stan.hub.windows import Windows, cut_windows, thin
 

@@ -6,7 +6,7 @@ import pytest
 from models import bound, density, output
 
 import bnode_stan as bnode
-from bnode_stan.fitting.forward import run_forward
+from bnode_stan.results.forward import run_forward
 
 
 def random_case(rng):

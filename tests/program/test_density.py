@@ -10,7 +10,7 @@ from models import bound, decay, decay_data, density, output, presets, shares, s
 from scipy import stats
 
 import bnode_stan as bnode
-from bnode_stan.engines.in_process import InProcess
+from bnode_stan.engines.stanli import InProcess
 from bnode_stan.program.library import stan_functions
 
 

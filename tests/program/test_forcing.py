@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import bnode_stan as bnode
-from bnode_stan.engines.in_process import InProcess
-from bnode_stan.engines.seam import StanProgram
+from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.engines.stanli import InProcess
 from bnode_stan.model.expressions import FUNCTIONS, Name, call, evaluate
 from bnode_stan.model.intervals import enclosure
 

@@ -7,9 +7,9 @@ import pytest
 from models import CONSTRAINTS, bound, output, school, shares, shares_model, weekly_wave
 
 import bnode_stan as bnode
-from bnode_stan.fitting.binding import bind, tidy
-from bnode_stan.fitting.forward import run_forward
-from bnode_stan.fitting.simulating import prior_draws
+from bnode_stan.problem.bind import bind, tidy
+from bnode_stan.results.forward import run_forward
+from bnode_stan.results.simulate import prior_draws
 
 SOLVERS = ["rk4", "rk45", "bdf"]
 
@@ -125,7 +125,7 @@ WILD = bnode.Model(
     ],
 )
 def test_prior_draws_of_closed_flows_stay_positive_and_keep_their_total(model, frame, total, solver):
-    from bnode_stan.engines.in_process import InProcess
+    from bnode_stan.engines.stanli import InProcess
 
     problem = bind(model, tidy(model, frame))[0].stepped(method=solver)
     values = prior_draws(problem, 300, np.random.default_rng(0))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bnode_stan.engines.seam import StanProgram
+from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.samplers.stan_targets import SplitStanTarget, StanTarget
 
 CHAINS = 32  # independent chains give the Monte Carlo error, and cost little more than their evaluations

@@ -12,17 +12,17 @@ from samplers.known_posteriors import (
 )
 from scipy.stats import truncnorm
 
-from bnode_stan.samplers.chains import Chains
 from bnode_stan.samplers.driver import start
-from bnode_stan.samplers.kernels import acceptance_probability, kernel_for
-from bnode_stan.samplers.paths import PowerPath
-from bnode_stan.samplers.run import Run
+from bnode_stan.samplers.metropolis.chains import Chains
+from bnode_stan.samplers.metropolis.kernels import acceptance_probability, kernel_for
+from bnode_stan.samplers.metropolis.walkers import PowerFamily
+from bnode_stan.samplers.runner import Run
 from bnode_stan.samplers.settings import Hamiltonian, RandomWalk
-from bnode_stan.samplers.workers import Workers
+from bnode_stan.samplers.threads import Workers
 
 
 def run_kernel(target, settings, draws, warmup, chains=CHAINS, inverse_metric=None):
-    path, starts = PowerPath(target, Workers(1)), np.zeros((chains, target.size))
+    path, starts = PowerFamily(target, Workers(1)), np.zeros((chains, target.size))
     sampler = Chains(path, kernel_for(settings, target.size), np.ones(1), starts, inverse_metric)
     return Run(sampler, seed=0, warmup=warmup).draws(draws)
 

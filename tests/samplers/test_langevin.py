@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from samplers.known_posteriors import CHAINS, assert_correlated, assert_normal, blow_up, correlated, gaussian
 
-from bnode_stan.engines.seam import StanProgram
+from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.samplers.driver import start
 from bnode_stan.samplers.settings import Langevin
 from bnode_stan.samplers.stan_targets import StanTarget

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from models import assert_same_posterior
 
-from bnode_stan.engines.in_process import InProcess
+from bnode_stan.draws.diagnostics import r_hat_and_ess
 from bnode_stan.engines.preconditioned import Preconditioned
-from bnode_stan.engines.seam import StanProgram
-from bnode_stan.results.diagnostics import r_hat_and_ess
-from bnode_stan.samplers.metric import first_metric
-from bnode_stan.samplers.nuts import Nuts, NutsChains
-from bnode_stan.samplers.run import Run
+from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.engines.stanli import InProcess
+from bnode_stan.samplers.nuts.chains import Nuts, NutsChains
+from bnode_stan.samplers.nuts.metric_adaptation import first_metric
+from bnode_stan.samplers.runner import Run
 from bnode_stan.samplers.stan_targets import StanTarget
 
 

@@ -6,10 +6,10 @@ import stanli
 from samplers.known_posteriors import blow_up, one_datum, split_program
 from scipy.stats import lognorm, norm
 
-from bnode_stan.engines.seam import StanProgram
+from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.errors import InputError
 from bnode_stan.samplers.stan_targets import BridgeStanTarget, SplitStanTarget, StanTarget
-from bnode_stan.samplers.workers import Workers
+from bnode_stan.samplers.threads import Workers
 
 POSITIVE = "parameters { real<lower=0> x; } model { target += lognormal_lpdf(x | 0, 1); }"
 

@@ -13,16 +13,16 @@ from samplers.known_posteriors import (
 from scipy.stats import norm
 
 from bnode_stan.errors import InputError
-from bnode_stan.samplers.chains import Chains
 from bnode_stan.samplers.driver import start
-from bnode_stan.samplers.kernels import kernel_for
-from bnode_stan.samplers.ladders import Ladder
-from bnode_stan.samplers.paths import Points
-from bnode_stan.samplers.run import Run
+from bnode_stan.samplers.metropolis.chains import Chains
+from bnode_stan.samplers.metropolis.kernels import kernel_for
+from bnode_stan.samplers.metropolis.walkers import Walkers
+from bnode_stan.samplers.runner import Run
 from bnode_stan.samplers.settings import Hamiltonian, RandomWalk, Tempering
 from bnode_stan.samplers.stan_targets import SplitStanTarget
-from bnode_stan.samplers.tempering import ParallelTempering
-from bnode_stan.samplers.tempering_report import stepping_stones
+from bnode_stan.samplers.tempering.ladders import Ladder
+from bnode_stan.samplers.tempering.report import stepping_stones
+from bnode_stan.samplers.tempering.swaps import ParallelTempering
 
 KERNELS = [RandomWalk(), Hamiltonian(max_steps=3)]
 SWAPS = ["even-odd", "neighbour", "random"]
@@ -144,7 +144,7 @@ class ShiftedNormals:
     """N(level, 1): a path that is not the powers of anything."""
 
     def evaluate(self, levels, positions, where, gradients):
-        points = Points.at(positions, gradients)
+        points = Walkers.at(positions, gradients)
         self.adopt(levels, points, where)
         return points
 

@@ -1,9 +1,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from bnode_stan.fitting.ladder_groups import ladder_groups
 from bnode_stan.plots.tempering import plot_barrier, plot_round_trips, plot_swap_rates, plot_tempering
-from bnode_stan.samplers.tempering_report import TemperingReport
+from bnode_stan.results.tempering_groups import ladder_groups
+from bnode_stan.samplers.tempering.report import TemperingReport
 
 REPORT = TemperingReport(
     levels=np.array([1, 0.1, 0]),

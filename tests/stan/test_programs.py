@@ -13,9 +13,9 @@ from models import CONSTRAINTS, school, shares, shares_model, weekly_wave
 from scipy import stats
 
 import bnode_stan as bnode
-from bnode_stan.engines.compiled import require_cmdstan
-from bnode_stan.engines.in_process import InProcess
-from bnode_stan.engines.seam import StanProgram
+from bnode_stan.engines.cmdstan import require_cmdstan
+from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.engines.stanli import InProcess
 from stan.source import generate
 
 STAN = Path(__file__).parents[2] / "stan"

@@ -15,8 +15,8 @@ from filelock import FileLock
 from models import error_of_sd
 
 import bnode_stan as bnode
-from bnode_stan.engines.compiled import require_cmdstan
-from bnode_stan.engines.toolchain import build_environment, cache_folder, install_from_conda_forge
+from bnode_stan.engines.cmdstan import require_cmdstan
+from bnode_stan.engines.install import build_environment, cache_folder, install_from_conda_forge
 from stan.source import generate
 
 STAN = Path(__file__).parents[2] / "stan"

@@ -7,8 +7,8 @@ from models import decay, decay_data, school
 from scipy import stats
 
 import bnode_stan as bnode
-from bnode_stan.workflow import calibrating
-from bnode_stan.workflow.comparing import _error_of_mean
+from bnode_stan.workflow import calibrate
+from bnode_stan.workflow.compare import _error_of_mean
 
 
 def long_decay(k=0.2, sd=0.3):
@@ -102,7 +102,7 @@ def test_recovery_holds_the_given_truth():
 def test_replicates_keep_the_gaps_and_the_prior_of_the_real_data(monkeypatch):
     fits = []
     monkeypatch.setattr(
-        calibrating, "fit", lambda *given, **keys: fits.append(bnode.fit(*given, **keys)) or fits[-1]
+        calibrate, "fit", lambda *given, **keys: fits.append(bnode.fit(*given, **keys)) or fits[-1]
     )
     frame = school().assign(in_bed=lambda rows: rows["in_bed"].mask(rows.index == 3))
     bnode.calibrate(

@@ -1,0 +1,37 @@
+"""`bnode export`."""
+
+import sys
+from pathlib import Path
+
+from bnode_stan.cli.options import MODELLING, READING, Modelling, Reading
+from bnode_stan.cli.outputs import EXPORT_FILES, check_folder, write_export
+
+
+def export(
+    data: Path,
+    /,
+    *,
+    out: Path,
+    horizon: int = 0,
+    seed: int = 1,
+    reading: Reading = READING,
+    modelling: Modelling = MODELLING,
+) -> None:
+    """Write model.stan, data.json and inits.json, for any Stan interface.
+
+    Parameters
+    ----------
+    data
+        A table.
+    out
+        The folder to write to.
+    horizon
+        How many steps the program's generated quantities forecast.
+    seed
+        Decides the starting values.
+    """
+    from bnode_stan.fitting.export import exported
+
+    check_folder(out, EXPORT_FILES, [data, modelling.model])
+    write_export(exported(*modelling.with_data(data, reading), horizon, seed), out)
+    print(f"Wrote {', '.join(EXPORT_FILES)} to {out}.", file=sys.stderr)

@@ -1,0 +1,121 @@
+"""`bnode forecast` and `bnode fit`. Each imports its work only when it runs."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bnode_stan.cli.options import MODELLING, READING, SPREADING, Modelling, Reading, Spreading
+from bnode_stan.cli.outputs import (
+    CHECKPOINTS,
+    FIT_FILES,
+    FORECAST_FILES,
+    SAVED_FIT,
+    check_folder,
+    holds_fit,
+    told,
+    write_fit,
+)
+from bnode_stan.cli.sampler_options import FITTING, Fitting
+from bnode_stan.errors import InputError
+
+if TYPE_CHECKING:
+    from bnode_stan.results.fit import Fit
+    from bnode_stan.results.many import Fits
+
+
+def _fitted(
+    data: Path,
+    out: Path,
+    reading: Reading,
+    modelling: Modelling,
+    spreading: Spreading,
+    options: dict[str, Any],
+) -> "Fit | Fits":
+    from bnode_stan.fitting.apart import fit_apart
+    from bnode_stan.fitting.fit import fit
+
+    model, frame = modelling.with_data(data, reading)
+    options = options | {"checkpoints": out / CHECKPOINTS}
+    if spreading.is_apart(modelling, frame):
+        return fit_apart(model, frame, executor=spreading.scheduler, **options)
+    if spreading.scheduler:
+        raise InputError("--scheduler shares out separate fits, and this is one. Pass --by with --apart.")
+    return fit(model, frame, **options)
+
+
+def forecast(
+    data: Path,
+    /,
+    *,
+    horizon: int,
+    out: Path,
+    covariates: Path | None = None,
+    reading: Reading = READING,
+    modelling: Modelling = MODELLING,
+    fitting: Fitting = FITTING,
+    spreading: Spreading = SPREADING,
+) -> int:
+    """Fit, then forecast.
+
+    Parameters
+    ----------
+    data
+        A table, or a saved fit.nc.
+    horizon
+        How many steps of the data's spacing to forecast.
+    out
+        The folder for report.html, forecast.csv, forecast.png, summary.csv and fit.nc.
+    covariates
+        A table of the covariates' future values. By default they follow the data, then stay as they are.
+    """
+    from bnode_stan.checks import check_horizon
+    from bnode_stan.results.load import load
+
+    check_horizon(horizon)
+    check_folder(out, FORECAST_FILES, [data, modelling.model, covariates])
+    future = Reading().table(covariates, counts=False) if covariates else None
+    saved = data.suffix.lower() == ".nc"
+    if not saved:
+        fitted = _fitted(data, out, reading, modelling, spreading, fitting.given() | {"horizon": horizon})
+    elif (reading, modelling, replace(fitting, seed=None, cores=None)) != (READING, MODELLING, FITTING):
+        raise InputError(f"{data.name} is already fitted, so options for reading and fitting cannot apply.")
+    else:
+        from bnode_stan.data.describe import describe
+
+        fitted = load(data)
+        print(f"Read {data.name}: a fit to {describe(fitted.frame)}.", file=sys.stderr)
+    try:
+        result = fitted.forecast(horizon, future, seed=fitting.seed)
+    except InputError:
+        # A new fit outlives a forecast that is refused, but does not replace an earlier run.
+        if not (saved or (out / SAVED_FIT).exists()):
+            write_fit(fitted, out, FORECAST_FILES)
+        raise
+    write_fit(fitted, out, FORECAST_FILES, result, adding=holds_fit(out, data))
+    return told(result.verdict, out)
+
+
+def fit(
+    data: Path,
+    /,
+    *,
+    out: Path,
+    reading: Reading = READING,
+    modelling: Modelling = MODELLING,
+    fitting: Fitting = FITTING,
+    spreading: Spreading = SPREADING,
+) -> int:
+    """Fit a model, to forecast from later.
+
+    Parameters
+    ----------
+    data
+        A table.
+    out
+        The folder for report.html, fit.nc and summary.csv.
+    """
+    check_folder(out, FIT_FILES, [data, modelling.model])
+    fitted = _fitted(data, out, reading, modelling, spreading, fitting.given())
+    write_fit(fitted, out, FIT_FILES)
+    return told(fitted.verdict, out)

@@ -1,0 +1,1 @@
+"""Arrays of draws to diagnostics, verdicts, tables and files. It knows no model."""

@@ -1,0 +1,79 @@
+"""A model and its data as plain Stan files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnode_stan.arrays import Floats
+from bnode_stan.checks import check_whole
+from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.engines.stanli import InProcess
+from bnode_stan.files import write_bytes
+from bnode_stan.fitting.preparing import improved, prepare
+from bnode_stan.fitting.sampling import Plan, Runs
+from bnode_stan.fitting.solver_choice import MOST_ERROR, step_error
+from bnode_stan.model.model import Model
+from bnode_stan.problem.bind import bind, columns_of, first_method, settled, tidy
+from bnode_stan.problem.problem import Problem
+from bnode_stan.program.fit import fit_text
+from bnode_stan.program.parts import Parts
+from bnode_stan.samplers.nuts.chains import Nuts
+from bnode_stan.samplers.threads import Workers
+
+_TRIAL, _TRIAL_WARMUP, _TRIAL_DRAWS = Nuts(max_depth=5), 60, 16
+
+
+def stan_code(model: Model, frame: pd.DataFrame | None) -> str:
+    columns_of(model)
+    if frame is None:
+        return fit_text(Parts(model.replace(weekdays=[]).system, first_method(model)))
+    return _program(model, frame, 0).code
+
+
+def stan_data(model: Model, frame: pd.DataFrame, horizon: int) -> dict[str, Any]:
+    return _plain(dict(_program(model, frame, horizon).data))
+
+
+def _program(model: Model, frame: pd.DataFrame, horizon: int) -> StanProgram:
+    check_whole("horizon", horizon, 0)
+    frame = tidy(model, frame)
+    return bind(settled(model, frame), frame)[0].fit_program(generate=True, horizon=horizon)
+
+
+def _checked(model: Model, problem: Problem, starts: Floats, seed: int) -> Problem:
+    """With a solver that serves the draws of a short run, since nothing checks it once it is exported."""
+    runs = Runs(Plan(_TRIAL, "stanli", len(starts), _TRIAL_WARMUP, None, None, 1, seed, None), lambda _: None)
+    while (problem.stepping.method == "rk4" and not model.step) or problem.forcing.moving:
+        positions = runs.begin(problem, starts).draws(_TRIAL_DRAWS).positions
+        better = improved(model, problem, positions, step_error(problem, positions), 0.8 * MOST_ERROR)
+        if better is problem:
+            break
+        problem, starts = better, positions[:, -1]
+    return problem
+
+
+def _plain(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: np.asarray(value).tolist() for name, value in values.items()}
+
+
+def export(model: Model, frame: pd.DataFrame, folder: str | Path, *, horizon: int = 0, seed: int = 1) -> None:
+    """Write model.stan, data.json and inits.json, with the solver and the start that a fit would take."""
+    for name, text in exported(model, frame, horizon, seed).items():
+        write_bytes(text.encode(), Path(folder) / name)
+
+
+def exported(model: Model, frame: pd.DataFrame, horizon: int, seed: int) -> dict[str, str]:
+    """The text of each file, under its name."""
+    check_whole("horizon", horizon, 0)
+    check_whole("seed", seed, 0)
+    frame = tidy(model, frame)
+    model = settled(model, frame)
+    problem, starts = prepare(model, frame, 4, np.random.default_rng([seed, 0]), Workers(1))
+    problem = _checked(model, problem, starts[:2], seed)
+    program = problem.fit_program(generate=True, horizon=horizon)
+    inits = InProcess(problem.fit_program()).constrain(starts[0]) | {"beta": np.empty(0)}
+    data = json.dumps(_plain(dict(program.data)))
+    return {"model.stan": program.code, "data.json": data, "inits.json": json.dumps(_plain(inits))}

@@ -1,0 +1,103 @@
+"""Choosing a solver and its step or tolerance, and checking those against a far more accurate solve."""
+
+import math
+
+import numpy as np
+
+from bnode_stan.arrays import Floats
+from bnode_stan.engines.stanli import InProcess
+from bnode_stan.model.expressions import Name
+from bnode_stan.model.model import Model
+from bnode_stan.problem.forcing import MAX_STEPS
+from bnode_stan.problem.problem import Problem
+
+# No posterior mean moves by more than this many of its sds, since that is bounded by the error's sd.
+MOST_ERROR = 0.2
+_CHECKED_DRAWS = 32
+_FINEST = 64  # steps to a reporting period, beyond which an adaptive solver is the cheaper
+_LEAST_TOLERANCE = 1e-12
+_STATE_ERROR = 1e-3  # of a state's largest value, which counts as MOST_ERROR
+
+
+def _densities(problem: Problem, positions: Floats) -> Floats:
+    engine = InProcess(problem.fit_program())
+    return np.array([engine.log_density(position) for position in positions])
+
+
+def is_stiff(problem: Problem, positions: Floats) -> bool:
+    """Whether rk45 runs out of a modest number of steps at most of the positions where bdf solves."""
+    modest = max(5000 // len(problem.data.points.numbers), 30)
+    failed = positions[~np.isfinite(_densities(problem.stepped(method="rk45", max_steps=modest), positions))]
+    if 2 * len(failed) <= len(positions):
+        return False
+    return bool(2 * np.isfinite(_densities(problem.stepped(method="bdf"), failed)).sum() > len(failed))
+
+
+def _references(problem: Problem) -> list[Problem]:
+    """Far more accurate solvers. An adaptive one takes segments one by one, at 100 times the cost of short steps."""
+    step, span = problem.stepping.step / 4, problem.data.points.numbers[-1] - problem.data.start
+    if problem.system.segmented and 2 * span / step < MAX_STEPS:
+        return [problem.stepped(step=step)]
+    return [problem.stepped(method=method, tolerance=1e-8) for method in ("rk45", "bdf")]
+
+
+def step_error(problem: Problem, positions: Floats) -> float:
+    """The error that the solver makes at these draws, in nats.
+
+    For fixed steps it is the sd of the error in the log density; for one draw, its size.
+    """
+    flat = positions.reshape(-1, positions.shape[-1])
+    chosen = flat[np.unique(np.linspace(0, len(flat) - 1, _CHECKED_DRAWS).astype(int))]
+    if problem.stepping.method != "rk4":
+        return _tolerance_error(problem, chosen[::4])
+    fixed = _densities(problem, chosen)
+    for reference in _references(problem):
+        with np.errstate(invalid="ignore"):
+            errors = fixed - _densities(reference, chosen)
+        if np.isfinite(errors).mean() > 0.9:
+            errors = errors[np.isfinite(errors)]
+            return float(errors.std() if len(errors) > 1 else abs(errors[0]))
+    return math.inf
+
+
+def _tolerance_error(problem: Problem, positions: Floats) -> float:
+    """Of the likelihood's terms or of the states. Those are solved without derivatives, and so less closely."""
+    own, exact = (
+        InProcess(variant.fit_program(generate=True)).generate(positions, 1)
+        for variant in (problem, _tightened(problem))
+    )
+    with np.errstate(all="ignore"):
+        terms = np.linalg.norm(own["log_lik"] - exact["log_lik"], axis=-1)
+        rows = [row for row, tree in enumerate(problem.system.reported.values()) if isinstance(tree, Name)]
+        gaps, sizes = (
+            np.abs(x[:, rows]).max(axis=-1) for x in (own["states"] - exact["states"], exact["states"])
+        )
+        states = np.where(sizes > 0, gaps / sizes, 0)
+    errors = np.maximum(terms, states.max(axis=-1, initial=0) * MOST_ERROR / _STATE_ERROR)
+    # A draw that fails here needs closer tolerances. One that fails only under those tells nothing.
+    errors = np.where(np.isnan(own["log_lik"]).any(axis=-1), np.inf, np.nan_to_num(errors))
+    return float(np.quantile(errors, 0.5, method="higher"))
+
+
+def _tightened(problem: Problem) -> Problem:
+    return problem.stepped(tolerance=problem.stepping.tolerance / 100, floor=problem.stepping.floor * 1e-4)
+
+
+def may_refine(model: Model, problem: Problem) -> bool:
+    stepping = problem.stepping
+    return not model.step if stepping.method == "rk4" else stepping.tolerance > 2 * _LEAST_TOLERANCE
+
+
+def refined(problem: Problem, error: float, positions: Floats) -> Problem:
+    """With a step that should bring the error well within bounds, or else with an adaptive solver.
+
+    An adaptive solver gets tighter tolerances.
+    """
+    if problem.stepping.method != "rk4":
+        return _tightened(problem)
+    period = problem.data.clock.spacing.length
+    present = max(round(period / problem.stepping.step), 1)
+    wanted = max(math.ceil(present * min((2 * error / MOST_ERROR) ** 0.25, 4)), present + 1)
+    if wanted <= _FINEST:
+        return problem.stepped(step=period / wanted)
+    return problem.stepped(method="bdf" if is_stiff(problem, positions) else "rk45")

@@ -1,0 +1,123 @@
+"""A week's submission to a hub."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import numpy as np
+import pandas as pd
+
+from bnode_stan.checks import check_whole
+from bnode_stan.draws.diagnostics import Diagnostics
+from bnode_stan.errors import InputError
+from bnode_stan.files import write_bytes, write_csv
+from bnode_stan.hub.fit import HubFit
+from bnode_stan.hub.review import review
+from bnode_stan.hub.rows import Request, submission_rows, targets_of
+from bnode_stan.hub.tasks import read_tasks
+from bnode_stan.hub.trajectories import Trajectories, simulate_paths
+from bnode_stan.hub.validation import MODEL_ID, problems_in
+from bnode_stan.plots.pages import REPORT
+from bnode_stan.reading.hubverse import choose_target, read_day, read_locations, read_reports
+from bnode_stan.reading.known_columns import Source
+from bnode_stan.wording import quoted
+
+
+@dataclass(frozen=True)
+class Submission:
+    """The rows for the hub, the paths behind them, and whatever the hub would refuse them for."""
+
+    rows: pd.DataFrame
+    paths: Trajectories
+    request: Request
+    used_history: bool
+    diagnostics: Diagnostics  # of the fit
+    problems: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def write(self, out: str | Path, model_id: str) -> Path:
+        """Write the file, its review plot, a report and, unless it is there already, the model's metadata."""
+        table, plot, report, metadata = submission_files(out, model_id, self.request.reference_date)
+        # As text, a horizon of -1 would be guarded like a formula.
+        write_csv(self.rows.assign(horizon=pd.to_numeric(self.rows["horizon"]).astype("Int64")), table)
+        title = f"{model_id}: {self.request.target}, {self.request.reference_date:%Y-%m-%d}"
+        page, picture = review(self, title)
+        write_bytes(picture, plot)
+        write_bytes(page.encode(), report)
+        if not metadata.exists():
+            team, model = model_id.split("-")
+            inputs = "The hub's target data" + (", and an older, related signal" if self.used_history else "")
+            text = Template((files("bnode_stan.hub") / "metadata.yml").read_text(encoding="utf-8"))
+            filled = text.substitute(team=team, model=model, version=version("bnode-stan"), inputs=inputs)
+            write_bytes(filled.encode(), metadata)
+        return table
+
+
+def submission_files(
+    out: str | Path, model_id: str, reference_date: str | date
+) -> tuple[Path, Path, Path, Path]:
+    """Where the submission, its plot, the report and the metadata go."""
+    if not re.fullmatch(MODEL_ID, model_id):
+        raise InputError(
+            f"The model id {quoted(model_id)} is not TEAM-MODEL. "
+            "Use letters, digits and underscores on each side of one hyphen."
+        )
+    table = Path(out) / model_id / f"{read_day(reference_date, '--reference-date'):%Y-%m-%d}-{model_id}.csv"
+    return (
+        table,
+        table.with_suffix(".png"),
+        Path(out) / REPORT,
+        Path(out) / "model-metadata" / f"{model_id}.yml",
+    )
+
+
+def forecast_hub(
+    data: Source,
+    *,
+    fit: HubFit,
+    locations: Source,
+    tasks: str | Path,
+    reference_date: str | date,
+    target: str | None = None,
+    paths: int = 4000,
+    backfill: bool = True,
+    seed: int = 0,
+) -> Submission:
+    """Forecast one round from nothing later than its reference date.
+
+    Parameters
+    ----------
+    data, locations
+        As for `train_hub`.
+    tasks
+        The hub's tasks.json.
+    target
+        The weekly count to forecast. By default, the hub's weekly admissions.
+    paths
+        How many trajectories the quantiles and probabilities come from.
+    backfill
+        Correct recent counts for the revisions to be expected.
+    """
+    check_whole("paths", paths, 1)
+    check_whole("seed", seed, 0)
+    day = read_day(reference_date, "--reference-date")
+    round_ = read_tasks(tasks).round_for(f"{day:%Y-%m-%d}")
+    request = Request(
+        round_, day, choose_target({name for task in round_.model_tasks for name in targets_of(task)}, target)
+    )
+    places = read_locations(locations)
+    reports = read_reports(data, places, request.target)
+    fit.check_suits(request.target, reports.known(day))
+    drawn = simulate_paths(
+        fit, reports, places, day, request.last_week, count=paths, seed=seed, backfill=backfill
+    )
+    rows = submission_rows(request, drawn, np.random.default_rng(seed))
+    notes = list(drawn.notes)
+    if len(request.season) and request.peak_week not in set(rows["target"]):
+        notes.append("Left out the peak week: the weeks in tasks.json are those of another season.")
+    problems = problems_in(rows.set_axis(rows.index + 2), round_, places["population"])
+    return Submission(rows, drawn, request, fit.used_history, fit.diagnostics, tuple(problems), tuple(notes))

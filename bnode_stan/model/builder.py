@@ -1,0 +1,121 @@
+"""A system under construction, and the names declared so far."""
+
+import math
+import re
+from dataclasses import replace
+from functools import partial
+
+from bnode_stan.errors import InputError
+from bnode_stan.model.expressions import ZERO, Expression, Name, Number, call, names
+from bnode_stan.model.observations import Observation
+from bnode_stan.model.parsing import Scope, parse, parse_distribution, refuse_lookalikes, spelling
+from bnode_stan.model.priors import PRIORS, Prior, prior
+from bnode_stan.model.schema import Description, Term
+from bnode_stan.model.system import COLUMN_SCALES, DAY, SPACING, TIME_NAME, Flow, Network, scale
+from bnode_stan.wording import suggestion
+
+RESERVED = (TIME_NAME, "time", "chain", "draw", "series")
+_INVERSES = {"log": "exp", "logit": "inv_logit"}
+
+
+class Builder:
+    def __init__(self, description: Description) -> None:
+        self.constants: dict[str, float] = {}
+        self.parameters: dict[str, Prior] = {}
+        self.covariates = tuple(description.covariates)
+        self.networks: list[Network] = []
+        self.initial: dict[str, Expression] = {}
+        self.equations: dict[str, Expression] = {}
+        self.flows: list[Flow] = []
+        self.reported: dict[str, Expression] = {}
+        self.observations: dict[str, Observation] = {}
+        self.links: dict[str, tuple[str, str]] = {}
+        self.roles: dict[str, str] = {}
+        self.values: dict[str, Expression] = {TIME_NAME: Name(TIME_NAME), "pi": Number(math.pi)}
+        self.values |= {"dt": SPACING, "day": DAY}
+        self._columns = [
+            *description.observe,
+            *(description.neural_ode.states if description.neural_ode else []),
+        ]
+
+    def declare(self, name: str, role: str, value: Expression | None) -> None:
+        if name in RESERVED or not name.strip():
+            raise InputError(f'"{name}" cannot name {role}: {", ".join(RESERVED)} are taken. Rename it.')
+        if name in self.roles:
+            raise InputError(f'"{name}" names both {self.roles[name]} and {role}. Rename one.')
+        self.roles[name] = role
+        self.values.pop(spelling(name), None)
+        if value is not None:
+            self.values[spelling(name)] = value
+
+    def scope(self) -> Scope:
+        outputs: dict[str, list[Expression]] = {
+            spelling(network.name): list(map(Name, network.output_names)) for network in self.networks
+        }
+        return Scope(self.values, outputs, {kind: partial(self._of_column, kind) for kind in COLUMN_SCALES})
+
+    def _of_column(self, kind: str, arguments: list[str]) -> Expression:
+        columns = {spelling(column): column for column in self._columns} | {c: c for c in self._columns}
+        if len(arguments) != 1 or arguments[0] not in columns:
+            raise InputError(f"{kind}() takes one observed column. {suggestion(''.join(arguments), columns)}")
+        return scale(kind, columns[arguments[0]])
+
+    def refuse(self, tree: Expression, *, roles: tuple[str, ...], reason: str) -> None:
+        """Stop if the tree mentions a name whose role holds one of the given words."""
+        for name in sorted(names(tree)):
+            role = "time" if name == TIME_NAME else self.roles.get(name.split("[")[0], "")
+            if any(word in role for word in roles):
+                raise InputError(f'it mentions "{name}", {reason}.')
+
+    def add_state(self, state: str, start: Expression, link: str | None = None) -> None:
+        """With a link, the solver advances the state's log or logit."""
+        solved = f"{link}({state})" if link else state
+        self.initial[solved] = call(link, start) if link else start
+        self.reported[state] = call(_INVERSES[link], Name(solved)) if link else Name(state)
+        if link:
+            self.links[solved] = (link, state)
+
+    def add_parameter(self, name: str, its_prior: Prior) -> Expression:
+        """A parameter that the model did not declare, unless it holds one of that name fixed."""
+        if name not in self.constants and name not in self.parameters:
+            self.declare(name, "a parameter", Name(name))
+            self.parameters[name] = its_prior
+        return Name(name)
+
+    def read_prior(self, text: str) -> Prior:
+        written = parse_distribution(text, self.scope())
+        for tree in (*written.arguments, *written.keywords.values()):
+            self.refuse(
+                tree,
+                roles=("parameter", "state", "covariate", "network", "time"),
+                reason="but a prior takes only numbers and constants. Build a hierarchy under [derived]",
+            )
+        return prior(written)
+
+    def number_or_parameter(self, name: str, term: Term) -> Expression:
+        """A term that may also be a prior, which then gets a parameter of the given name."""
+        head = re.match(r"\s*(\w+)\s*\(", str(term))
+        if head and head[1] in PRIORS:
+            return self.add_parameter(name, self.read_prior(str(term)))
+        tree = parse(term, self.scope())
+        self.refuse(tree, roles=("state", "covariate", "network", "time"), reason="which changes over time")
+        return tree
+
+    def positive(self, name: str, term: Term) -> Expression:
+        tree = self.number_or_parameter(name, term)
+        if isinstance(tree, Number) and tree.value <= 0:
+            raise InputError("it must be above 0.")
+        if name in self.parameters and self.parameters[name].lower is None:
+            self.parameters[name] = replace(self.parameters[name], lower=ZERO, truncated=True)
+        return tree
+
+    def flow_ends(self, text: str) -> tuple[str | None, str | None]:
+        ends = [end.strip() or None for end in text.replace("\u2192", "->").split("->")]
+        if len(ends) != 2 or ends[0] == ends[1]:
+            refuse_lookalikes(text)
+            raise InputError('a flow is named like "S -> I", or "-> S" and "I ->" to enter and leave.')
+        states = [name for name, role in self.roles.items() if role == "a state"]
+        for end in ends:
+            if end is not None and end not in states:
+                raise InputError(f'"{end}" has no initial value. {suggestion(end, states)}')
+        return ends[0], ends[1]

@@ -1,0 +1,74 @@
+"""Ready-made models."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from bnode_stan.errors import InputError
+from bnode_stan.model.model import Model
+from bnode_stan.model.schema import Description
+
+
+def neural_ode(states: Sequence[str], **keys: Any) -> Model:
+    """A model whose whole field is a network.
+
+    It takes the keys of a [neural_ode] section, and a model's own, such as `t0`, `solver` and `temperature`.
+    """
+    section = {"hidden", "initial", "process_noise", "flows"}
+    outer = {
+        key: keys.pop(key) for key in list(keys) if key in Description.model_fields and key not in section
+    }
+    return Model(neural_ode={"states": states, **keys}, **outer)
+
+
+def epidemic(
+    value: str = "cases", *, population: float | None = None, prevalence: bool = False, **keys: Any
+) -> Model:
+    """The built-in model of one column of counts: new cases, or people ill now if `prevalence`.
+
+    Infection and removal are flows whose rates follow a network and process noise. With a `population`,
+    susceptibles run out and slowly return. It fits the last 60 periods or 26 weeks, whichever is longer;
+    `window=0` fits all. Other keys replace the model's own.
+    """
+    if population is not None and not 1 <= population < math.inf:
+        raise InputError(f"The population is {population:g}. Give the number of people, at least 1.")
+    period = "max(4 * day, 0.6 * dt)"
+    ill_per_count = "" if prevalence else f" * {period} / dt"
+    ill, most = f"(first({value!r}) + 0.5){ill_per_count}", f"((peak({value!r}) + 5){ill_per_count})"
+    # Transmission slows as the epidemic outgrows anything seen so far.
+    contact = f"exp(rates[0] - damping * log1p(I / {most}))"
+    infection, removal = ("S -> I", "I -> R") if population else ("-> I", "I ->")
+    # Growth fades towards zero, unless so many have been ill that running out of people may explain it.
+    depleted = f"min(1, 10 * sum({value!r}) / N)" if population else "0"
+    noise = {infection: "lognormal(log(0.15), 0.5)"} | (
+        {removal: "lognormal(log(0.3), 0.4)"} if prevalence else {}
+    )
+    model: dict[str, Any] = {
+        "constants": {"seeding": 0.05, "damping": 0.2} | ({"N": population} if population else {}),
+        "parameters": {
+            "R0": f"lognormal(0.03 + 0.6 * {depleted}, {0.3 if prevalence else 0.05} + 0.4 * {depleted})",
+            "gamma": f"lognormal(-log({period}), {0.5 if prevalence else 0.2})",
+            "I0": f"lognormal(log({ill}), 1{', upper=N' * bool(population)})",
+            "phi": "lognormal(log(60), 1.2)",
+            "faulty": "beta(1.5, 60)",
+        },
+        "networks": {
+            "rates": {
+                "inputs": ["log(I + 1)", *["S / N"] * bool(population and prevalence)],
+                "hidden": [4],
+                "outputs": 1 + prevalence,
+            }
+        },
+        "scales": {"gains(rates)": 0.3 if prevalence else 0.08},
+        "initial": {"S": "N - I0", "I": "I0", "R": 0} if population else {"I": "I0"},
+        "flows": {
+            infection: f"R0 * gamma * {contact} * (I + seeding)" + " * S / N" * bool(population),
+            removal: "gamma * exp(rates[1]) * I" if prevalence else "gamma * I",
+            **({"R -> S": "R / (365 * day)"} if population else {}),
+        },
+        "process_noise": {"size": noise},
+        "observe": {value: f"robust_neg_binomial({'I' if prevalence else 'incidence(I)'}, phi, faulty)"},
+        "window": "max(60 * dt, 182 * day)",
+        "weekdays": [] if prevalence else [value],
+    }
+    return Model(**(model | keys))

@@ -1,0 +1,108 @@
+"""The keys of a model file, and their types."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from bnode_stan.errors import InputError
+from bnode_stan.wording import suggestion
+
+Solver = Literal["auto", "rk4", "rk45", "bdf"]
+Activation = Literal["tanh", "sigmoid", "relu", "softplus"]
+Constraint = Literal["none", "positive", "logit", "zero_sum", "simplex"]
+WeightPrior = Literal["normal", "gaussian", "laplace", "p_norm", "flat"]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(gt=0)]
+Term = float | str
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Layers(_Section):
+    """A network's shape and the prior on its weights."""
+
+    hidden: list[Count] = [8]
+    activation: Activation = "tanh"
+    prior: WeightPrior = "normal"
+    prior_scale: Positive = 1.0
+    p: Positive = 2.0
+    scaled: bool = True
+
+
+class NetworkSection(Layers):
+    inputs: list[Term] = Field(min_length=1)
+    outputs: Count = 1
+
+
+class NoiseSection(_Section):
+    size: Term | dict[str, Term] | None = None
+    timescale: Term | None = None
+    step: Positive | None = None
+
+
+ProcessNoise = bool | Term | NoiseSection | None
+
+
+class NeuralOdeSection(Layers):
+    states: list[str] = Field(min_length=1)
+    hidden: list[Count] = [16]
+    constraint: Constraint = "none"
+    initial: list[Term] | None = None
+    noise: Term | list[Term] | None = None
+    process_noise: ProcessNoise = None
+    unobserved: list[str] = []
+    hidden_states: Annotated[int, Field(ge=0, le=100)] = 0
+    flows: list[str] | None = None
+    total: Positive | None = None
+
+
+class Description(_Section):
+    t0: float | None = None
+    solver: Solver = "auto"
+    step: Positive | None = None
+    temperature: Positive = 1.0
+    covariates: list[str] = []
+    constants: dict[str, float] = {}
+    parameters: dict[str, Term] = {}
+    per_series: list[str] = []
+    networks: dict[str, NetworkSection] = {}
+    derived: dict[str, Term] = {}
+    initial: dict[str, Term] = {}
+    flows: dict[str, Term] = {}
+    equations: dict[str, Term] = {}
+    observe: dict[str, str] = {}
+    window: Term | None = None
+    weekdays: list[str] = []
+    process_noise: ProcessNoise = None
+    neural_ode: NeuralOdeSection | None = None
+    scales: dict[str, float | list[float]] = {}
+
+    def __init__(self, /, **keys: Any) -> None:
+        try:
+            super().__init__(**keys)
+        except ValidationError as error:
+            raise InputError(_explained(error, keys)) from None
+
+
+def _explained(error: ValidationError, keys: dict[str, Any]) -> str:
+    """The deepest complaint, located by the user's own keys rather than by the branches of a union."""
+    worst = max(error.errors(), key=lambda item: (item["type"] == "extra_forbidden", len(item["loc"])))
+    path, inside = [], keys
+    for part in map(str, worst["loc"]):
+        if isinstance(inside, dict) and part in inside:
+            path.append(part)
+            inside = inside[part]
+    where = ".".join(path)
+    if worst["type"] == "extra_forbidden":
+        sections: dict[str, type[BaseModel]] = {
+            "networks": NetworkSection,
+            "neural_ode": NeuralOdeSection,
+            "process_noise": NoiseSection,
+        }
+        owner = next((sections[part] for part in reversed(path[:-1]) if part in sections), Description)
+        return f'The model has an unknown key "{where}". {suggestion(path[-1], owner.model_fields)}'
+    if worst["type"] == "missing":
+        return f'The model\'s {where} needs the key "{worst["loc"][-1]}".'
+    return f"The model's {where} is {worst['input']!r:.60}. {worst['msg']}."

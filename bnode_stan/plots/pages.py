@@ -1,0 +1,74 @@
+"""HTML for reports and notebooks. Every text that passes through here is escaped."""
+
+import base64
+import io
+from collections.abc import Iterable
+from html import escape
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from bnode_stan.draws.verdict import Verdict
+
+REPORT = "report.html"
+_MOST_ROWS = 200
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; color: #222;
+       background: white; overflow-wrap: anywhere }
+img { max-width: 100% }
+table { border-collapse: collapse; font-size: 0.9rem; overflow-wrap: normal }
+th, td { padding: 0.15rem 0.6rem; text-align: right; border-bottom: 1px solid #ddd; white-space: nowrap }
+th:first-child, td:first-child { text-align: left }
+"""
+
+
+def element(tag: str, text: str) -> str:
+    return f"<{tag}>{escape(text)}</{tag}>"
+
+
+def bullets(texts: Iterable[str]) -> str:
+    return f"<ul>{''.join(element('li', text) for text in texts)}</ul>"
+
+
+def table(frame: "pd.DataFrame") -> str:
+    def number(value: float) -> str:
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
+
+    text = frame.to_html(index=False, border=0, na_rep="", float_format=number, max_rows=_MOST_ROWS)
+    return f'<div style="overflow-x: auto">{text}</div>'
+
+
+def png(figure: "Figure") -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, format="png", dpi=100)
+    return content.getvalue()
+
+
+def image(picture: bytes, description: str) -> str:
+    encoded = base64.b64encode(picture).decode()
+    return f'<img alt="{escape(description)}" src="data:image/png;base64,{encoded}">'
+
+
+def verdict(sound: bool, headline: str, details: Iterable[str]) -> str:
+    style = f"border-left: 0.4rem solid {'#009E73' if sound else '#D55E00'}; padding: 0.2rem 1rem"
+    return f'<section role="status" style="{style}"><p>{element("strong", headline)}</p>{bullets(details)}</section>'
+
+
+def judgement(given: "Verdict") -> str:
+    return verdict(given.state == "sound", given.headline, given.details)
+
+
+def page(title: str, parts: Iterable[str]) -> str:
+    """A document that runs no script and fetches nothing."""
+    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+    head = (
+        f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{policy}">'
+        f'<meta name="viewport" content="width=device-width, initial-scale=1">{element("title", title)}'
+        f"<style>{_STYLE}</style>"
+    )
+    body = "\n".join([element("h1", title), *parts])
+    return (
+        f'<!doctype html>\n<html lang="en"><head>{head}</head>\n<body><main>\n{body}\n</main></body></html>\n'
+    )

@@ -1,0 +1,1 @@
+"""A model bound to data: numbers only, and no Stan text."""

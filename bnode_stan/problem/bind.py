@@ -1,0 +1,172 @@
+"""Binding a model to a frame."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bnode_stan.arrays import Floats
+from bnode_stan.data.frame import SERIES, TIME, reported
+from bnode_stan.data.periods import cut, spans_several
+from bnode_stan.data.spacing import spacing
+from bnode_stan.errors import InputError
+from bnode_stan.model.expressions import ZERO, Name, Number, coefficient, evaluate, names, substitute, total
+from bnode_stan.model.model import Model
+from bnode_stan.model.parsing import Scope, parse
+from bnode_stan.model.system import scale
+from bnode_stan.problem.dataset import Dataset, clock_and_rows, dataset, time_text
+from bnode_stan.problem.problem import Problem, Stepping
+from bnode_stan.problem.projection import whitened
+from bnode_stan.problem.scales import measure
+from bnode_stan.problem.sketch import Sketch
+from bnode_stan.reading.read_table import read_table
+from bnode_stan.wording import located
+
+
+def columns_of(model: Model) -> list[str]:
+    if not model.system.observations:
+        raise InputError('The model observes nothing. Add [observe], with a line such as y = "normal(x, 1)".')
+    return [*model.system.observations, *model.covariates]
+
+
+def roles_in(model: Model) -> dict[str, Any]:
+    """The arguments that tell `read_table` which columns the model reads, and as what."""
+    counts = [column for column in model.system.observations if model.system.counts_incidence(column)]
+    return {"value": columns_of(model), "counts": counts, "covariates": list(model.covariates)}
+
+
+def tidy(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame's times, series and the columns that the model reads, within its window."""
+    frame = read_table(frame, **roles_in(model))
+    if not model.window:
+        return frame
+    clock, seen = clock_and_rows(model.system, frame)
+    with located("window", model.window):
+        units = {"dt": Number(clock.spacing.length), "day": Number(clock.day)}
+        length = float(evaluate(parse(model.window, Scope(units)), {}))
+        if length < 0:
+            raise InputError("it must be a length of time, or 0 for all of it.")
+    inside = clock.numbers(frame[TIME]) > clock.numbers(seen[TIME]).max() - length * (1 - 1e-9)
+    if inside.all() or length == 0:
+        return frame
+    for name in model.covariates:
+        frame[name] = (frame.groupby(SERIES)[name] if SERIES in frame else frame[name]).ffill()
+    recent = cut(frame, inside)
+    recent.attrs["left_out"] = int((~inside).sum())
+    return recent
+
+
+def settled(model: Model, frame: pd.DataFrame) -> Model:
+    """The model, with the choices made that wait for the data."""
+    if model.weekdays:
+        daily = spacing(frame[TIME]).name == "daily" and frame[TIME].nunique() >= 14
+        # A count that covers several days says nothing of the weekday that it is dated by.
+        by_day = [
+            column
+            for column in model.weekdays
+            if daily and spans_several(frame, column).sum() <= 0.1 * reported(frame, column).sum()
+        ]
+        model = model if by_day == list(model.weekdays) else model.replace(weekdays=by_day)
+    return _with_way_back(model, frame)
+
+
+def _with_way_back(model: Model, frame: pd.DataFrame) -> Model:
+    """Close a simplex's chain of flows into a ring, if the data also move back along it."""
+    section = model.neural_ode
+    if not section or section.constraint != "simplex" or section.flows or section.unobserved:
+        return model
+    data = dataset(model.system, frame, model.t0).typical()
+    smooth = Sketch(model.system, data).columns
+    upstream = np.cumsum([smooth[state] for state in section.states[:-1]], axis=0)
+    noise = np.sqrt(
+        np.cumsum([np.nanvar(data.values[state] - smooth[state]) for state in section.states[:-1]])
+    )
+    rise = (upstream - np.minimum.accumulate(upstream, axis=-1)).max(axis=(1, 2))
+    if (rise <= 3 * noise + 0.05 * np.ptp(upstream, axis=(1, 2))).all():
+        return model
+    ring = [f"{source} -> {target}" for source, target in pairwise([*section.states, section.states[0]])]
+    return model.replace(neural_ode=model.to_dict()["neural_ode"] | {"flows": ring})
+
+
+def first_method(model: Model) -> str:
+    if model.solver != "auto":
+        return model.solver
+    return "rk4" if model.system.networks or model.system.noise or model.step else "rk45"
+
+
+def bind(model: Model, frame: pd.DataFrame) -> tuple[Problem, Sketch]:
+    """For a tidy frame. All that can be refused before sampling is refused here."""
+    problem, sketch = bind_dataset(model, dataset(model.system, frame, model.t0))
+    _check_population(problem)
+    return problem, sketch
+
+
+def bind_dataset(model: Model, data: Dataset) -> tuple[Problem, Sketch]:
+    sketch = Sketch(model.system, data.typical())
+    stepping = Stepping(first_method(model), model.step or data.clock.spacing.length)
+    # Of all the scales, only a column's sum is of the values as they were reported.
+    sums = {
+        scale("sum", column).text: np.nansum(np.fmax(values, data.limits[column] / 2), axis=1).tolist()
+        for column, values in data.values.items()
+    }
+    scales = measure(sketch, sums | model.scales)
+    problem = Problem(model.system, sketch.data, scales, stepping, 1 / model.temperature)
+    return replace(whitened(problem, sketch), data=data), _Respread(model.system, data, sketch)
+
+
+@dataclass(frozen=True)
+class _Respread(Sketch):
+    """The sketch of the typical values, given at every point of the data."""
+
+    typical: Sketch
+
+    @cached_property
+    def columns(self) -> dict[str, Floats]:
+        places = np.searchsorted(self.typical.data.points.numbers, self.data.points.numbers)
+        return {column: values[:, places] for column, values in self.typical.columns.items()}
+
+
+def _check_population(problem: Problem) -> None:
+    """Refuse counts that a closed population of known size cannot have produced."""
+    system, known, data = problem.system, problem.known, problem.data
+    levels = np.array([[0.3], [0.7]])
+    tried = known | {name: prior.quantile(levels, known) for name, prior in system.parameters.items()}
+    for group in system.closed_groups:
+        everyone = total(system.initial[state] for state in group)
+        if not names(everyone) <= set(tried):
+            continue
+        sizes = evaluate(everyone, tried)
+        if np.ptp(sizes) > 1e-9 * abs(sizes.max()):
+            continue
+        size = float(sizes.max())
+        for column, seen in system.observations.items():
+            counts = np.nan_to_num(data.values[column])
+            shown = substitute(
+                seen.centre,
+                dict.fromkeys(
+                    (name for name in system.parameters if name.startswith(f"{column}_weekday_")), ZERO
+                ),
+            )
+            flow = next((f for f in system.flows if shown == Name(f.incidence) and f.source in group), None)
+            if seen.counts and flow:
+                # Each person passes once, and again as often as known rates can bring them back.
+                returns = [
+                    coefficient(f.rate, str(f.source)) for f in system.flows if f.target == flow.source
+                ]
+                if not all(rate and names(rate) <= set(known) for rate in returns):
+                    continue
+                rate = sum(float(evaluate(rate, known).max()) for rate in returns if rate)
+                counts = counts.cumsum(axis=1)
+                over = np.argwhere(counts > size * (1 + rate * (data.points.numbers - data.start)))
+            else:
+                over = np.argwhere((counts > size) & (seen.counts and shown in list(map(Name, group))))
+            if len(over):
+                what = "add up to" if flow else "reach"
+                raise InputError(
+                    f'The population of {size:.10g} is below the counts in "{column}", which {what} '
+                    f"{counts[tuple(over[0])]:.10g} by {time_text(data.points.times, over[0][1])}. "
+                    f"Raise the population{', or pass --prevalence for people ill now' if flow else ''}."
+                )

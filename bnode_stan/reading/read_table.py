@@ -1,0 +1,151 @@
+"""From a file or a data frame to the tidy frame that models are fitted to."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from bnode_stan.data.frame import SETTLED, key_columns
+from bnode_stan.errors import InputError
+from bnode_stan.reading.cells import Grid
+from bnode_stan.reading.column_names import matching, split_names
+from bnode_stan.reading.formats.detect import file_grids, frame_grid
+from bnode_stan.reading.meaning.gaps import MEANINGS, Gaps
+from bnode_stan.reading.meaning.interpret import Meaning, interpreted
+from bnode_stan.reading.numbers import NumberReader
+from bnode_stan.reading.tables.find_header import Table, find_table
+from bnode_stan.reading.tables.long import Request, Tidied, tidy_long
+from bnode_stan.reading.tables.wide import tidy_wide, time_columns
+from bnode_stan.reading.times.choose_columns import time_candidates
+from bnode_stan.reading.times.column import Calendar
+from bnode_stan.reading.times.weeks import NUMBERINGS, Numbering
+from bnode_stan.wording import quoted
+
+
+def read_table(
+    source: str | Path | pd.DataFrame,
+    *,
+    time: str | Sequence[str] | None = None,
+    value: str | Sequence[str] | None = None,
+    where: Mapping[str, str] | None = None,
+    by: str | None = None,
+    cumulative: bool | None = None,
+    gaps: Gaps | None = None,
+    counts: bool | Sequence[str] | None = None,
+    covariates: Sequence[str] = (),
+    weeks: Numbering | None = None,
+    sheet: str | None = None,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    count_rows: bool = False,
+    encoding: str | None = None,
+    separator: str | None = None,
+) -> pd.DataFrame:
+    """Read a table as it was published. No option is needed where the table leaves no doubt.
+
+    Parameters
+    ----------
+    source
+        A CSV, TSV, workbook or Parquet file, which may be compressed, or a data frame.
+    time
+        The column of times, or the columns that make one up, such as a year and a week.
+    value
+        The columns to read, which come back under these names. By default, every column of numbers.
+    where
+        Keep only the rows that have this text in these columns.
+    by
+        The column that tells series apart, or several joined by commas.
+    cumulative
+        Whether the values are running totals, to be turned into new counts.
+    gaps
+        What blank cells and absent rows mean: "missing", "zero", or "accumulate" if the next value covers them.
+    counts
+        Whether the values count new events in each period, or which columns do. Others, such as people ill now
+        and measurements, cover no period and may be repeated. By default, any whole numbers may be counts.
+    covariates
+        Which of the columns are covariates, to be read as they stand whatever `cumulative` and `gaps` say.
+    weeks
+        How weeks are numbered: "mmwr", "iso", or "consecutive" for an agency's own calendar.
+    sheet
+        A workbook's sheet. By default, the first that holds a table.
+    date_format
+        A `strptime` format, such as "%d/%m/%Y".
+    decimal
+        The decimal mark, "." or ",", for numbers such as 1,234.
+    count_rows
+        Each row is one case, to be counted.
+    encoding, separator
+        Those of a text file.
+
+    Returns
+    -------
+    The frame of `bnode_stan.data.frame`, sorted by time and series. `describe` says what was read.
+
+    Raises
+    ------
+    InputError
+        If the table is malformed or ambiguous. The message names the option that settles it.
+    """
+    if weeks not in (None, *NUMBERINGS):
+        raise InputError(f"--weeks is mmwr, iso or consecutive, not {quoted(weeks)}.")
+    if gaps not in (None, *MEANINGS):
+        raise InputError(f"--gaps is missing, zero or accumulate, not {quoted(gaps)}.")
+    if decimal not in (None, ".", ","):
+        raise InputError(f'--decimal is "." or ",", not {quoted(decimal)}.')
+    if not isinstance(source, str | Path | pd.DataFrame):
+        raise InputError(
+            f"the data must be a file's path or a pandas DataFrame, not {type(source).__name__}."
+        )
+    meaning = Meaning(cumulative, gaps, [counts] if isinstance(counts, str) else counts, covariates)
+    settled = source.attrs.get(SETTLED) if isinstance(source, pd.DataFrame) else None
+    request = Request(
+        time, value, where or {}, by, count_rows, Calendar(weeks, date_format), decimal, meaning, settled
+    )
+    try:
+        if isinstance(source, pd.DataFrame):
+            table = find_table(frame_grid(source), [])
+        else:
+            grids = file_grids(Path(source), sheet=sheet, encoding=encoding, separator=separator)
+            table = _first_table(grids, request)
+        tidied = _tidy(table, request)
+        frame = tidied.frame.sort_values(key_columns(tidied.frame), ignore_index=True, kind="stable")
+        frame, notes = interpreted(frame, meaning, tidied.calendar, settled)
+    except InputError as error:
+        origin = "The data frame" if isinstance(source, pd.DataFrame) else Path(source).name or source
+        raise InputError(f"{origin}: {error}") from error.__cause__
+    frame.attrs["notes"] = list(dict.fromkeys([*table.notes, *tidied.notes, *notes]))
+    return frame
+
+
+def _first_table(grids: Iterable[Grid], request: Request) -> Table:
+    """The first table that has times and the columns asked for, past any cover sheet; or else the largest."""
+    wanted = [*split_names(request.time, []), *split_names(request.value, []), *request.where]
+    largest: Table | None = None
+    refusal = InputError("it has no visible sheet. Name one with --sheet.")
+    for grid in grids:
+        try:
+            table = find_table(grid, wanted)
+        except InputError as error:
+            refusal = error
+            continue
+        body = table.body
+        if not grid.one_of_several or time_columns(body, request):
+            return table
+        timed = len(body) > 2 and (request.time or time_candidates(body, request.calendar))
+        if timed and all(matching(name, body.columns) for name in wanted):
+            return table
+        if largest is None or body.size > largest.body.size:
+            largest = table
+    if largest is None:
+        raise refusal
+    return largest
+
+
+def _tidy(table: Table, request: Request) -> Tidied:
+    body = table.body
+    context = " ".join([table.titles, *body.columns[:100]])
+    request = replace(request, calendar=replace(request.calendar, context=context, from_1904=table.from_1904))
+    if dated := time_columns(body, request):
+        return tidy_wide(table, dated, request)
+    return tidy_long(body, request, NumberReader(body, table.separator, request.decimal))

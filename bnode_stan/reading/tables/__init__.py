@@ -1,0 +1,1 @@
+"""Grids of cells to tidy frames: long tables, wide tables and line lists."""

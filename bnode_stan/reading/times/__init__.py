@@ -1,0 +1,1 @@
+"""Finding and reading the times in a table."""

@@ -1,0 +1,132 @@
+"""A fit: its draws, and all that is needed to forecast from them."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import xarray as xr
+
+from bnode_stan.checks import check_horizon, check_whole
+from bnode_stan.data.describe import describe
+from bnode_stan.draws import summary
+from bnode_stan.draws.diagnostics import Diagnostics
+from bnode_stan.draws.netcdf import save_tree
+from bnode_stan.draws.verdict import Verdict
+from bnode_stan.errors import InputError
+from bnode_stan.model.model import Model
+from bnode_stan.plots import pages
+from bnode_stan.problem import dataset
+from bnode_stan.problem.problem import Problem, Stepping
+from bnode_stan.problem.scales import Scales
+from bnode_stan.reading.read_table import read_table
+from bnode_stan.results import datasets
+from bnode_stan.results.forecast import Forecast, diagnostics_of, judged_with_forecast
+from bnode_stan.results.forward import predict
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """The draws, and all that is needed to forecast from them. `tree` follows ArviZ's conventions."""
+
+    model: Model
+    frame: pd.DataFrame
+    scales: Scales
+    stepping: Stepping
+    sampler: str
+    seed: int
+    verdict: Verdict
+    tree: xr.DataTree
+    _judged: xr.Dataset | None = (
+        None  # the forecast that convergence was judged on, which need not be drawn again
+    )
+    _dates_are_ends: bool = False  # as in a fit of format 1, even for months that are dated by their start
+
+    def __repr__(self) -> str:
+        return f"<Fit by {self.sampler}> {self.verdict}"
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """The part of the verdict that says whether the chains converged."""
+        return diagnostics_of(self.verdict)
+
+    def _repr_html_(self) -> str:
+        title = pages.element("p", f"Fit by {self.sampler} to {describe(self.frame)}.")
+        return title + pages.judgement(self.verdict) + pages.table(self.summary().reset_index())
+
+    @cached_property
+    def problem(self) -> Problem:
+        data = dataset.dataset(
+            self.model.system, self.frame, self.model.t0, dates_are_ends=self._dates_are_ends
+        )
+        return Problem(self.model.system, data, self.scales, self.stepping, 1 / self.model.temperature)
+
+    def seen_per_period(self) -> xr.Dataset:
+        """The observed values on the scale of forecasts: a count that covers several periods is divided up."""
+        return self.tree["observed_data"].to_dataset() / datasets.periods(self.problem)
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each named parameter, then for each state and derived quantity at the last time."""
+        system, posterior = self.model.system, self.tree["posterior"].to_dataset()
+        last = posterior.isel(time=[-1])
+        return summary.summary(summary.scalars(last, [*system.parameters, *system.reported]))
+
+    def forecast(
+        self, horizon: int, covariates: pd.DataFrame | None = None, seed: int | None = None
+    ) -> Forecast:
+        """Forecast `horizon` steps past the last observation, and keep the draws in `tree["predictions"]`.
+
+        Covariates keep their last values, unless later rows of the data, or of `covariates`, change them.
+        """
+        check_horizon(horizon)
+        check_whole("seed", seed, 0)
+        seed = self.seed if seed is None else seed
+        problem = self.problem if covariates is None else self.under(covariates)
+        columns, posterior = tuple(problem.system.observations), self.tree["posterior"].to_dataset()
+        if self._judged and (self._judged.sizes["time"], self.seed) == (horizon, seed) and covariates is None:
+            draws = self._judged.copy(deep=True)
+        else:
+            draws = predict(problem, posterior, self.tree["last"].to_dataset(), horizon, seed)
+        verdict = replace(self.verdict, diagnostics=judged_with_forecast(self.diagnostics, draws, columns))
+        self.tree["predictions"] = xr.DataTree(draws)
+        return Forecast(draws, columns, verdict, self.tree, datasets.periods(self.problem))
+
+    def under(self, covariates: pd.DataFrame) -> Problem:
+        """The problem with the table's covariates in force from its first row on."""
+        problem, data = self.problem, self.problem.data
+        if not problem.system.covariates:
+            raise InputError("The model has no covariates, so a table of them would change nothing.")
+        later = read_table(covariates, value=problem.system.covariates, counts=False)
+        given = dataset.covariates(problem.system, later, data.clock, data.series)
+        return replace(
+            problem,
+            data=replace(
+                data, covariates={name: old.then(given[name]) for name, old in data.covariates.items()}
+            ),
+        )
+
+    def figures(self) -> "dict[str, Figure]":
+        """What the sampler has to show of itself, by name: nothing, unless it tempers."""
+        from bnode_stan.plots.sampler_figures import sampler_figures
+
+        return sampler_figures(self)
+
+    def record(self) -> dict[str, Any]:
+        """All that the tree does not hold, as plain values."""
+        return {
+            "model": self.model.to_dict(),
+            "scales": self.scales,
+            "stepping": asdict(self.stepping),
+            "sampler": self.sampler,
+            "seed": int(self.seed),
+            "verdict": self.verdict.record(),
+            "dates_are_ends": self._dates_are_ends,
+        }
+
+    def save(self, path: str | Path) -> None:
+        """Write one netCDF file. An earlier file stays whole until the new one is."""
+        save_tree(self.tree, "fit", self.record(), Path(path))

@@ -1,0 +1,1 @@
+"""Random-walk and Hamiltonian kernels, which move many chains at once."""

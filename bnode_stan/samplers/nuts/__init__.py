@@ -1,0 +1,1 @@
+"""Stan's NUTS, with a warm-up that all chains share."""

@@ -1,0 +1,42 @@
+"""The step and the length of NUTS's trees, from rounds of warm-up."""
+
+import numpy as np
+
+from bnode_stan.engines.protocol import BlockDraws
+
+_LEAST_SIZE = 100  # with fewer coordinates, trees differ in length for good reasons
+_SHORTEST = 0.9 * np.pi  # a unit Gaussian turns back at pi
+
+
+def joined(blocks: list[BlockDraws]) -> BlockDraws:
+    names = blocks[0].statistics
+    statistics = {name: np.hstack([block.statistics[name] for block in blocks]) for name in names}
+    return BlockDraws(np.hstack([block.positions for block in blocks]), statistics)
+
+
+def next_step(latest: BlockDraws, pooled: BlockDraws, acceptance: float) -> float:
+    """The rejection rate goes about as the square of the step. A chain that is stuck halves it."""
+    last = np.exp(np.log(latest.statistics["step_size"]).mean())
+    if latest.statistics["acceptance_rate"].mean(axis=1).min() < 0.1:
+        return float(last / 2)
+    rejected = 1.001 - pooled.statistics["acceptance_rate"].mean()
+    wanted = np.sqrt((1 - acceptance) / rejected * np.square(pooled.statistics["step_size"]).mean())
+    return float(np.clip(wanted, last / 2, 2 * last))
+
+
+def longest_useful(block: BlockDraws, depth: int) -> float:
+    """The time past which trees need not double, or infinity if too few turned back before reaching `depth`.
+
+    In many dimensions all trees would turn at about one time. But those that end just short of it miss the turn,
+    and go round and round. The shortest show the time: they turned in their second half.
+    """
+    if block.positions.shape[-1] < _LEAST_SIZE:
+        return np.inf
+    found = block.statistics
+    turned = (found["tree_depth"] < depth) & (found["diverging"] == 0) & (found["acceptance_rate"] > 0.5)
+    times = np.where(turned, found["n_steps"] * found["step_size"], np.inf)
+    return float(max(0.55 * np.quantile(times, 0.2, method="higher"), _SHORTEST))
+
+
+def depth_for(time: float, step: float, most: int) -> int:
+    return int(np.clip(np.ceil(np.log2(1 + time / step)), 1, most))

@@ -1,0 +1,1 @@
+"""Parallel tempering, and smooth functional tempering."""

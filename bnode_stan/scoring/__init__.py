@@ -1,0 +1,1 @@
+"""Scores of quantile forecasts, from any forecaster."""

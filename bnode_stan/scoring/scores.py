@@ -1,0 +1,162 @@
+"""Scores of quantile forecasts: the weighted interval score, coverage and the probability integral transform.
+
+WIS is twice the mean pinball loss over a forecast's levels (Bracher, Ray, Gneiting and Reich, 2021).
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from bnode_stan.arrays import Floats
+from bnode_stan.draws.verdict import Verdict
+from bnode_stan.errors import InputError
+from bnode_stan.reading.known_columns import Source
+from bnode_stan.reading.meaning.gaps import Gaps
+from bnode_stan.scoring.inputs import TASK, Sources, read_forecasts
+from bnode_stan.scoring.truth import REPLICATE, named, paired, read_truth
+from bnode_stan.wording import counted, listed
+
+_INTERVALS = {"cov50": (0.25, 0.75), "cov95": (0.025, 0.975)}
+_LOSSES = ("wis", "log_wis")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """`tasks` has a row for each forecast: its model and task, `observed`, `median`, `wis`, `log_wis`,
+    `cov50`, `cov95`, the levels `pit_low` and `pit_high` on either side of the observation, and the
+    baseline's losses if there is one. `verdicts` are those of the fits behind a backtest's scores.
+    """
+
+    tasks: pd.DataFrame
+    notes: tuple[str, ...] = ()
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+
+    @property
+    def trusted(self) -> bool:
+        return all(verdict.trusted for verdict in self.verdicts.values())
+
+    def summary(self, by: str | Sequence[str] = ()) -> pd.DataFrame:
+        """Means by model, variable and any other columns. Relative WIS is a ratio of means on shared tasks."""
+        more = [by] if isinstance(by, str) else list(by)
+        if unknown := set(more) - set(TASK):
+            raise InputError(
+                f"Scores cannot be split by {listed(sorted(unknown))}. Choose from {listed(TASK)}."
+            )
+        keys = list(
+            dict.fromkeys(["model", *(["variable"] if self.tasks["variable"].nunique() > 1 else []), *more])
+        )
+        groups = self.tasks.groupby(keys)
+        table = groups[[*_LOSSES, *_INTERVALS]].mean(skipna=False)
+        table.insert(0, "n", groups.size())
+        if "baseline_wis" in self.tasks:
+            shared = self.tasks.dropna(subset="baseline_wis").groupby(keys)
+            for loss in _LOSSES:
+                table[f"rel_{loss}"] = shared[loss].sum(skipna=False) / shared[f"baseline_{loss}"].sum(
+                    skipna=False
+                )
+        return table.reset_index()
+
+    def pit(self, model: str, edges: Floats) -> Floats:
+        """The PIT's density between the edges, which is 1 for a calibrated forecast.
+
+        Each observation is spread evenly between the levels on either side of it, so ties need no random draw.
+        """
+        own = self.tasks[self.tasks["model"] == model]
+        low, high = (own[[side]].to_numpy() for side in ("pit_low", "pit_high"))
+        below = np.clip((edges - low) / np.maximum(high - low, 1e-12), 0, 1).mean(axis=0)
+        return np.asarray(np.diff(below) / np.diff(edges))
+
+
+def score(
+    forecasts: Sources,
+    truth: Source,
+    *,
+    baseline: Sources | None = None,
+    target: str | None = None,
+    exclude: Collection[str] = (),
+    gaps: Gaps | None = None,
+) -> Scores:
+    """Score quantile forecasts against what was observed.
+
+    Parameters
+    ----------
+    forecasts, baseline
+        Hub submissions, `forecast.csv` files, folders of them, or data frames laid out like either.
+        If the baseline's files hold several models, it is the one with "baseline" in its name.
+    truth
+        A hub's target data, or a table with the forecast variables as columns.
+    target
+        The target or variable to score. By default, a hub's weekly admissions, or every variable.
+    exclude
+        Series to leave out, such as "US", whose counts outweigh all the states'.
+    gaps
+        What the truth's blank cells and absent rows mean, as in `read_table`.
+    """
+
+    def scored(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        rows, notes = paired(
+            rows, read_truth(truth, rows, target, gaps), [exclude] if isinstance(exclude, str) else exclude
+        )
+        return score_quantiles(rows, ["model", *_keys(rows)]), notes
+
+    tasks, notes = scored(read_forecasts(forecasts, target))
+    if baseline is not None:
+        rows = _one_model(read_forecasts(baseline, target))
+        if rows["variable"].nunique() == 1 == tasks["variable"].nunique() and "" in {
+            *rows["variable"],
+            *tasks["variable"],
+        }:
+            rows["variable"] = tasks["variable"].iloc[0]
+        losses = scored(rows)[0].set_index(_keys(tasks))[list(_LOSSES)]
+        tasks = tasks.join(losses.add_prefix("baseline_"), on=_keys(tasks))
+        if (alone := tasks["baseline_wis"].isna()).all():
+            raise InputError(
+                "The baseline shares no series, horizon and time with the forecasts. Check its files."
+            )
+        if alone.any():
+            lacking = f"{counted(int(alone.sum()), 'forecast')} that the baseline lacks"
+            notes.append(f"Relative WIS leaves out {lacking}, {named(tasks[alone])}.")
+    return Scores(tasks, tuple(notes))
+
+
+def _one_model(rows: pd.DataFrame) -> pd.DataFrame:
+    """Files of different names may be one baseline's rounds, as long as no task comes twice."""
+    if not rows.duplicated([*TASK, "quantile"]).any():
+        return rows.assign(model="baseline")
+    models = list(rows["model"].unique())
+    if len(named := [name for name in models if "baseline" in name.lower()]) != 1:
+        raise InputError(f"The baseline's files hold the models {listed(models)}. Give those of one.")
+    return pd.DataFrame(rows[rows["model"] == named[0]])
+
+
+def _keys(rows: pd.DataFrame) -> list[str]:
+    return [key for key in (*TASK, REPLICATE) if key in rows]
+
+
+def score_quantiles(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+    """From rows of `quantile, value, observed`, one row of scores for each forecast that `keys` tell apart.
+
+    Log WIS is that of log(1 + x). It is NaN for a negative observation; a negative quantile counts as 0.
+    """
+    level, value, observed = rows["quantile"], rows["value"], rows["observed"]
+
+    def pinball(error: "pd.Series[float]") -> "pd.Series[float]":
+        return 2 * error * (level - (error < 0))
+
+    terms = rows.assign(
+        median=value.where(level == 0.5),
+        wis=pinball(observed - value),
+        log_wis=pinball(
+            observed.where(observed >= 0).transform("log1p") - value.clip(lower=0).transform("log1p")
+        ),
+        pit_low=level.where(value < observed, 0),
+        pit_high=level.where(value > observed, 1),
+        **{f"at {end}": value.where(level == end) for ends in _INTERVALS.values() for end in ends},
+    ).groupby(list(keys))
+    table = terms[["observed", "median", *_LOSSES]].mean()
+    for name, ends in _INTERVALS.items():
+        low, high = (terms[f"at {end}"].mean() for end in ends)
+        table[name] = table["observed"].between(low, high).astype(float).where(low.notna() & high.notna())
+    return table.assign(pit_low=terms["pit_low"].max(), pit_high=terms["pit_high"].min()).reset_index()
