@@ -9,7 +9,7 @@ BIN := .venv/bin
 	touch $@
 
 demo: .venv/installed
-	$(BIN)/bnode forecast examples/school.csv --value in_bed --prevalence --population 763 --horizon 5 --out out/demo
+	$(BIN)/bnode forecast examples/flu_us.csv --horizon 8 --out out/demo
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ from .fitting.apart import fit_apart as fit_apart
 from .fitting.export import export as export
 from .fitting.fit import fit as fit
 from .fitting.stan_program import sample_stan as sample_stan
+from .fitting.train import train as train
 from .hub.fit import HubFit as HubFit
 from .hub.fit import load_hub_fit as load_hub_fit
 from .hub.submission import Submission as Submission
@@ -15,9 +16,12 @@ from .model.model import Model as Model
 from .model.presets import epidemic as epidemic
 from .model.presets import neural_ode as neural_ode
 from .plots.scores import plot_scores as plot_scores
+from .pretrained.model import Forecaster as Forecaster
+from .pretrained.model import forecaster as forecaster
 from .reading.read_table import read_table as read_table
 from .results.fit import Fit as Fit
 from .results.forecast import Forecast as Forecast
+from .results.forecaster_fit import ForecasterFit as ForecasterFit
 from .results.load import load as load
 from .results.many import Fits as Fits
 from .scoring.scores import Scores as Scores

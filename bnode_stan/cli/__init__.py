@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import cyclopts
 
-from bnode_stan.cli import backtest, export, fit, hub, install, read, score, simulate
+from bnode_stan.cli import backtest, export, fit, hub, install, read, score, simulate, train
 from bnode_stan.errors import InputError
 
 BAD_INPUT = 2
@@ -28,6 +28,7 @@ _COMMANDS: list[Callable[..., int | None]] = [
     export.export,
     score.score,
     backtest.backtest,
+    train.train,
     install.install_cmdstan,
 ]
 for order, command in enumerate(_COMMANDS):
@@ -48,7 +49,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         message = "The memory ran out. Try fewer --draws or --cores, or a shorter --window."
     except KeyboardInterrupt:
-        print("Stopped. The same command resumes a fit.", file=sys.stderr)
+        print(
+            "Stopped. The same command resumes a backtest, or the fit of a model.",
+            file=sys.stderr,
+        )
         return INTERRUPTED
     print(f"Error: {message}", file=sys.stderr)
     return BAD_INPUT

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from bnode_stan.cli.choice import chosen
 from bnode_stan.cli.options import MODELLING, READING, SPREADING, Modelling, Reading, Spreading
 from bnode_stan.cli.outputs import BACKTEST_FILES, CHECKPOINTS, NOT_TRUSTED, check_folder, write_scores
 from bnode_stan.cli.sampler_options import FITTING, Fitting
@@ -40,13 +41,13 @@ def backtest(
     from bnode_stan.workflow import backtest
 
     check_folder(out, BACKTEST_FILES, [data, modelling.model])
-    model, frame = modelling.with_data(data, reading)
+    model, frame, apart = chosen(data, reading, modelling, fitting, spreading, horizon)
     result = backtest.backtest(
         model,
         frame,
         horizon,
         origins=[time.strip() for time in at.split(",")] if at else origins,
-        apart=spreading.is_apart(modelling, frame),
+        apart=apart,
         executor=spreading.scheduler,
         checkpoints=out / CHECKPOINTS,
         **fitting.given(),

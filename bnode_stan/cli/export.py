@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bnode_stan.cli.options import MODELLING, READING, Modelling, Reading
 from bnode_stan.cli.outputs import EXPORT_FILES, check_folder, write_export
+from bnode_stan.errors import InputError
 
 
 def export(
@@ -17,7 +18,7 @@ def export(
     reading: Reading = READING,
     modelling: Modelling = MODELLING,
 ) -> None:
-    """Write model.stan, data.json and inits.json, for any Stan interface.
+    """Write model.stan, data.json and inits.json, for any Stan interface: of a model file, or of the epidemic model.
 
     Parameters
     ----------
@@ -32,6 +33,10 @@ def export(
     """
     from bnode_stan.fitting.export import exported
 
+    if modelling.kind or modelling.prior:
+        raise InputError(
+            "--kind and --prior are for the pretrained forecaster, whose program is stan/forecaster.stan."
+        )
     check_folder(out, EXPORT_FILES, [data, modelling.model])
     write_export(exported(*modelling.with_data(data, reading), horizon, seed), out)
     print(f"Wrote {', '.join(EXPORT_FILES)} to {out}.", file=sys.stderr)

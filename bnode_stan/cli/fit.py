@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bnode_stan.cli.choice import chosen
 from bnode_stan.cli.options import MODELLING, READING, SPREADING, Modelling, Reading, Spreading
 from bnode_stan.cli.outputs import (
     CHECKPOINTS,
@@ -21,7 +22,10 @@ from bnode_stan.errors import InputError
 
 if TYPE_CHECKING:
     from bnode_stan.results.fit import Fit
+    from bnode_stan.results.forecaster_fit import ForecasterFit
     from bnode_stan.results.many import Fits
+
+_NO_OPTIONS = READING, MODELLING, FITTING
 
 
 def _fitted(
@@ -29,19 +33,21 @@ def _fitted(
     out: Path,
     reading: Reading,
     modelling: Modelling,
+    fitting: Fitting,
     spreading: Spreading,
-    options: dict[str, Any],
-) -> "Fit | Fits":
+    horizon: int = 4,
+) -> "Fit | ForecasterFit | Fits":
     from bnode_stan.fitting.apart import fit_apart
     from bnode_stan.fitting.fit import fit
 
-    model, frame = modelling.with_data(data, reading)
-    options = options | {"checkpoints": out / CHECKPOINTS}
-    if spreading.is_apart(modelling, frame):
+    options: dict[str, Any] = fitting.given() | {"horizon": horizon, "checkpoints": out / CHECKPOINTS}
+    model, frame, apart = chosen(data, reading, modelling, fitting, spreading, horizon)
+    if apart:
         return fit_apart(model, frame, executor=spreading.scheduler, **options)
     if spreading.scheduler:
         raise InputError("--scheduler shares out separate fits, and this is one. Pass --by with --apart.")
-    return fit(model, frame, **options)
+    fitted: Fit | ForecasterFit = fit(model, frame, **options)
+    return fitted
 
 
 def forecast(
@@ -56,7 +62,7 @@ def forecast(
     fitting: Fitting = FITTING,
     spreading: Spreading = SPREADING,
 ) -> int:
-    """Fit, then forecast.
+    """Forecast a table: by the pretrained forecaster, unless the options choose another model.
 
     Parameters
     ----------
@@ -73,12 +79,12 @@ def forecast(
     from bnode_stan.results.load import load
 
     check_horizon(horizon)
-    check_folder(out, FORECAST_FILES, [data, modelling.model, covariates])
+    check_folder(out, FORECAST_FILES, [data, modelling.model, modelling.prior, covariates])
     future = Reading().table(covariates, counts=False) if covariates else None
     saved = data.suffix.lower() == ".nc"
     if not saved:
-        fitted = _fitted(data, out, reading, modelling, spreading, fitting.given() | {"horizon": horizon})
-    elif (reading, modelling, replace(fitting, seed=None, cores=None)) != (READING, MODELLING, FITTING):
+        fitted = _fitted(data, out, reading, modelling, fitting, spreading, horizon)
+    elif spreading.total or (reading, modelling, replace(fitting, seed=None, cores=None)) != _NO_OPTIONS:
         raise InputError(f"{data.name} is already fitted, so options for reading and fitting cannot apply.")
     else:
         from bnode_stan.data.describe import describe
@@ -115,7 +121,7 @@ def fit(
     out
         The folder for report.html, fit.nc and summary.csv.
     """
-    check_folder(out, FIT_FILES, [data, modelling.model])
-    fitted = _fitted(data, out, reading, modelling, spreading, fitting.given())
+    check_folder(out, FIT_FILES, [data, modelling.model, modelling.prior])
+    fitted = _fitted(data, out, reading, modelling, fitting, spreading)
     write_fit(fitted, out, FIT_FILES)
     return told(fitted.verdict, out)

@@ -27,6 +27,15 @@ def _pairs(option: str, form: str, texts: list[str] | None) -> dict[str, str]:
     return pairs
 
 
+def only_column(frame: "pd.DataFrame") -> str:
+    from bnode_stan.data.frame import value_columns
+
+    column, *others = value_columns(frame)
+    if others:
+        raise InputError(f"Name one column of counts with --value: {', '.join([column, *others])}.")
+    return column
+
+
 @Parameter(name="*", group="Reading")
 @dataclass(frozen=True)
 class Reading:
@@ -75,17 +84,23 @@ class Reading:
 @dataclass(frozen=True)
 class Modelling:
     model: Path | None = None
-    """A model file. Without one, the built-in epidemic model fits the counts in --value."""
+    """A model file. Without one, the pretrained forecaster runs, unless an option needs the epidemic model."""
+    kind: Literal["counts", "rates", "percent", "proportion"] | None = None
+    """For the pretrained forecaster: what the values are. By default the column's name and values decide."""
+    prior: Path | None = None
+    """For the pretrained forecaster: weights from `bnode train`."""
+    epidemic: bool = False
+    """Fit the built-in epidemic model, which has compartments and R_t."""
     population: float | None = None
-    """For the built-in model: how many people there are."""
+    """How many people there are. If they may run out, the epidemic model runs."""
     prevalence: bool = False
-    """For the built-in model: the counts are people ill now, not new cases."""
+    """For the epidemic model: the counts are people ill now, not new cases."""
     solver: Literal["auto", "rk4", "rk45", "bdf"] | None = None
     """Replaces the model's own."""
     temperature: float | None = None
     """The likelihood is raised to the power 1 / T."""
     window: str | None = None
-    """Fit only this last stretch of time, in days for dates; 0 fits all. The built-in model has a default."""
+    """Fit only this last stretch of time, in days for dates; 0 fits all. The epidemic model has a default."""
     set: list[str] | None = None
     """NAME=NUMBER changes a constant, or holds a parameter fixed. May be repeated."""
 
@@ -102,22 +117,18 @@ class Modelling:
         return model.replace(**{key: x for key, x in keys.items() if x is not None}).fix(numbers)
 
     def with_data(self, path: Path, reading: Reading) -> tuple["Model", "pd.DataFrame"]:
-        from bnode_stan.data.frame import value_columns
+        """The model file's model, or else the epidemic model, and its table."""
         from bnode_stan.model.model import Model
         from bnode_stan.model.presets import epidemic
         from bnode_stan.problem.bind import roles_in
 
         if self.model is None:
             frame = reading.table(path, counts=not self.prevalence)
-            column, *others = value_columns(frame)
-            if others:
-                raise InputError(f"Name one column of counts with --value: {', '.join([column, *others])}.")
-            return self.adjusted(
-                epidemic(column, population=self.population, prevalence=self.prevalence)
-            ), frame
-        if self.population is not None or self.prevalence:
+            model = epidemic(only_column(frame), population=self.population, prevalence=self.prevalence)
+            return self.adjusted(model), frame
+        if self.population is not None or self.prevalence or self.epidemic:
             raise InputError(
-                "--population and --prevalence are for the built-in model. With --model, use --set."
+                "--epidemic, --population and --prevalence are for the built-in model. With --model, use --set."
             )
         model = self.adjusted(Model.from_toml(self.model))
         roles = roles_in(model)
@@ -141,13 +152,11 @@ class Modelling:
 @dataclass(frozen=True)
 class Spreading:
     apart: Annotated[bool | None, Parameter(negative="--pooled")] = None
-    """Fit each series by itself, or all with shared parameters. The built-in model is fitted apart."""
+    """Fit each series by itself, or all together. Only the epidemic model is fitted apart by default."""
+    total: str | None = None
+    """The name of a series to add, which is the sum of the others' joint draws."""
     scheduler: str | None = None
     """A Dask scheduler's address, for series apart and a backtest's rounds. By default, local processes."""
-
-    def is_apart(self, modelling: Modelling, frame: "pd.DataFrame") -> bool:
-        several = "series" in frame and frame["series"].nunique() > 1
-        return several and (modelling.model is None if self.apart is None else self.apart)
 
 
 READING, MODELLING, SPREADING = Reading(), Modelling(), Spreading()

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from bnode_stan.draws.verdict import Verdict
     from bnode_stan.results.fit import Fit
     from bnode_stan.results.forecast import Forecast
+    from bnode_stan.results.forecaster_fit import ForecasterFit
     from bnode_stan.results.many import Fits, Forecasts
     from bnode_stan.scoring.scores import Scores
     from bnode_stan.workflow.backtest import Backtest
@@ -173,7 +174,7 @@ def _retire(path: Path, digest: str, *, replaced: bool) -> None:
 
 
 def write_fit(
-    fit: "Fit | Fits",
+    fit: "Fit | ForecasterFit | Fits",
     out: Path,
     results: Results,
     forecast: "Forecast | Forecasts | None" = None,
@@ -194,7 +195,7 @@ def write_fit(
 
 
 def _write_report(
-    result: "Fit | Fits | Scores", out: Path, forecast: "Forecast | Forecasts | None" = None
+    result: "Fit | ForecasterFit | Fits | Scores", out: Path, forecast: "Forecast | Forecasts | None" = None
 ) -> None:
     """The page, and beside it the figure of its forecast or its scores."""
     import matplotlib

@@ -142,17 +142,21 @@ class Replicated:
         trailing = np.logical_and.accumulate(((chances > _FAULTY) | self._outside(_SURPRISING))[::-1])[::-1]
         found = []
         for index in np.flatnonzero(trailing | far | (chances > _FAULTY))[::-1]:
-            time, value = moment(seen.times[index]), float(y[index])
-            text = (
-                f"The {'latest ' * int(index == len(y) - 1)}report of {quoted(self.variable)}, {value:.10g} "
-                f"{'on' if seen.times.dtype.kind == 'M' else 'at time'} {time}, is far "
-                f"{'above' if value > median[index] else 'below'} the fit's {_rounded(median[index])}."
-            )
-            if chances[index] > _FAULTY:
-                text += f" It is discounted, with a {min(chances[index], 0.99):.0%} chance of being faulty."
+            faulty = f" It is discounted, with a {min(chances[index], 0.99):.0%} chance of being faulty."
             kind: Kind = "latest" if trailing[index] else "outlier"
-            found.append(replace(self._finding(kind, text), time=time, value=value))
+            found.append(self._far(kind, index, "fit's", faulty if chances[index] > _FAULTY else ""))
         return found
+
+    def _far(self, kind: Kind, index: int, whose: str, more: str = "") -> Finding:
+        """On one report, which lies far from the median of its replicates."""
+        seen, median = self._seen, self._bands[0.5][index]
+        time, value = moment(seen.times[index]), float(seen.observed[index])
+        text = (
+            f"The {'latest ' * int(index == len(seen.times) - 1)}report of {quoted(self.variable)}, {value:.10g} "
+            f"{'on' if seen.times.dtype.kind == 'M' else 'at time'} {time}, is far "
+            f"{'above' if value > median else 'below'} the {whose} {_rounded(median)}.{more}"
+        )
+        return replace(self._finding(kind, text), time=time, value=value)
 
     def _misfit(self, among: int, lost: int) -> str:
         """What is grossly wrong, if anything. That must be both too rare to be chance, and large."""

@@ -8,13 +8,17 @@ from bnode_stan.draws.diagnostics import Diagnostics, worst_of
 from bnode_stan.wording import quoted
 
 # From the gravest down.
-Kind = Literal["misfit", "latest", "prior", "pattern", "outlier"]
-State = Literal["unconverged", "misfit", "latest", "doubtful", "point", "unchecked", "sound"]
+Kind = Literal["misfit", "latest", "left out", "surprise", "prior", "pattern", "outlier"]
+State = Literal[
+    "unconverged", "misfit", "latest", "partial", "surprise", "doubtful", "point", "unchecked", "sound"
+]
 
 _HEADLINES: dict[State, str] = {
     "unconverged": "Do not rely on these results: the fit has not converged.",
     "misfit": "Do not rely on these results: the model does not fit the data.",
     "latest": "Check the latest report: the fit does not follow it, so a forecast is wrong if it marks a real change.",
+    "partial": "The results can be used, but some series are left out of them.",
+    "surprise": "Check the latest reports: one was unexpected, so the bands allow for a fault and for a real change.",
     "doubtful": "The results can be used, but the model may not suit all of these data.",
     "point": "This is one best point, so its bands are too narrow.",
     "unchecked": "There were too few draws to check the fit against the data.",
@@ -24,6 +28,7 @@ _WARNINGS: dict[State, str] = {
     "unconverged": "NOT CONVERGED",
     "misfit": "DOES NOT FIT THE DATA",
     "latest": "Latest report discounted",
+    "surprise": "Unexpected report",
 }
 _MOST_OF_A_KIND = 5  # that are put in words
 
@@ -38,6 +43,8 @@ class Finding:
         "misfit" is gross, and the result is not to be trusted. "latest" and "outlier" are single reports that the
         fit discounts, at the end of the data or earlier; these have a `time` and a `value`. "pattern" is a way in
         which the data differ from their replicates, and "prior" is a parameter in conflict with its prior.
+        The pretrained forecaster discounts nothing. Its "surprise" is a late report that lies far from the forecast
+        made one step before, and "left out" is a series that it cannot forecast.
     """
 
     kind: Kind
@@ -67,6 +74,8 @@ class Verdict:
             "unconverged": sampled is not None and not sampled.converged,
             "misfit": "misfit" in kinds,
             "latest": "latest" in kinds,
+            "partial": "left out" in kinds,
+            "surprise": "surprise" in kinds,
             "doubtful": bool(kinds),
             "point": sampled is not None and sampled.draws == 1,
             "unchecked": not self.checked,

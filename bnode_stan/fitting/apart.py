@@ -11,14 +11,15 @@ from bnode_stan.errors import InputError
 from bnode_stan.fitting.executors import run_all
 from bnode_stan.fitting.fit import fit
 from bnode_stan.model.model import Model
+from bnode_stan.pretrained.model import Forecaster
+from bnode_stan.pretrained.tables import laid_out
 from bnode_stan.problem.bind import bind, roles_in, settled, tidy
 from bnode_stan.reading.read_table import read_table
-from bnode_stan.results.fit import Fit
 from bnode_stan.results.many import Fits, thinned
 
 
 def fit_apart(
-    model: Model,
+    model: Model | Forecaster,
     frame: pd.DataFrame,
     *,
     executor: Executor | str | None = None,
@@ -30,11 +31,18 @@ def fit_apart(
 
     The options are those of `fit`.
     """
-    frames = split_series(read_table(frame, **roles_in(model)))
+    if isinstance(model, Forecaster):
+        model, frame = model.apart().settled(frame)
+    else:
+        frame = read_table(frame, **roles_in(model))
+    frames = split_series(frame)
     for name, rows in frames.items():
         try:
-            recent = tidy(model, rows)
-            bind(settled(model, recent), recent)
+            if isinstance(model, Forecaster):
+                laid_out(model, model.recent(rows))
+            else:
+                recent = tidy(model, rows)
+                bind(settled(model, recent), recent)
         except InputError as error:
             raise InputError(f'In the series "{name}": {error}') from None
     folder = options.pop("checkpoints", None)
@@ -43,9 +51,11 @@ def fit_apart(
         for index, rows in enumerate(frames.values())
     ]
     done = dict(run_all(_fit_one, tasks, executor, cores, progress))
+    if isinstance(model, Forecaster):
+        return Fits({name: done[index] for index, name in enumerate(frames)})
     fewest = min(one.diagnostics.draws for one in done.values())
     return Fits({name: thinned(done[index], fewest) for index, name in enumerate(frames)})
 
 
-def _fit_one(model: Model, frame: pd.DataFrame, options: dict[str, Any]) -> Fit:
+def _fit_one(model: Model | Forecaster, frame: pd.DataFrame, options: dict[str, Any]) -> Any:
     return fit(model, frame, cores=1, progress=False, **options)

@@ -23,8 +23,10 @@ from bnode_stan.fitting.smooth_runs import SmoothLadder
 from bnode_stan.fitting.smoothing import check_smoothable
 from bnode_stan.fitting.solver_choice import MOST_ERROR, step_error
 from bnode_stan.fitting.until_converged import diagnosed, sample_enough
+from bnode_stan.fitting.update import fit_forecaster
 from bnode_stan.fitting.warm_starts import Start, starting_points
 from bnode_stan.model.model import Model
+from bnode_stan.pretrained.model import Forecaster
 from bnode_stan.problem.bind import settled, tidy
 from bnode_stan.problem.dataset import values_in_a_draw
 from bnode_stan.problem.problem import Problem
@@ -44,7 +46,7 @@ _TRIAL_DRAWS = 25  # a chain, on which the solver's step is first checked
 
 
 def fit(
-    model: Model,
+    model: Model | Forecaster,
     frame: pd.DataFrame,
     sampler: str = "nuts",
     *,
@@ -63,7 +65,7 @@ def fit(
     checkpoints: str | Path | None = None,
     progress: bool = True,
     **settings: Any,
-) -> Fit:
+) -> Any:
     """Fit a model to a frame. `Fit.verdict` says whether the result can be trusted.
 
     Parameters
@@ -87,14 +89,17 @@ def fit(
     settings
         The sampler's own, such as `target_acceptance`.
     """
-    check("model", model, lambda given: isinstance(given, Model), "a Model, such as epidemic('cases')")
+    wanted = "a Model or a Forecaster, such as forecaster('cases')"
+    check("model", model, lambda given: isinstance(given, Model | Forecaster), wanted)
     changes = {key: x for key, x in {"temperature": temperature, "solver": solver}.items() if x is not None}
-    model = model.replace(**changes) if changes else model
     check_horizon(horizon)
     cores = usable_cores() if cores is None else cores
     folder = None if checkpoints is None else Path(checkpoints)
     chosen = sampler_settings(sampler, settings)
     plan = Plan(chosen, engine, chains, warmup, draws, thin, cores, seed, folder, budget)
+    if isinstance(model, Forecaster):
+        return fit_forecaster(model, frame, plan, horizon, progress, [*changes, *["start"] * bool(start)])
+    model = model.replace(**changes) if changes else model
     if isinstance(chosen, SmoothTempering):
         check_smoothable(model.system)
     quietened = sampler == "mle" and model.system.noise is not None

@@ -20,12 +20,12 @@ _PAST_PER_STEP, _LEAST_PAST = 15, 100  # how much history is shown, so that the 
 
 @dataclass(frozen=True)
 class Panel:
-    """`discounted` is the part of `seen` that the verdict names."""
+    """`discounted` is the part of `seen` that the verdict names. The pretrained forecaster has nothing `fitted`."""
 
     title: str
     label: str
     seen: xr.DataArray
-    fitted: xr.DataArray
+    fitted: xr.DataArray | None
     future: xr.DataArray
     discounted: xr.DataArray
     warning: str
@@ -46,21 +46,25 @@ def forecast_panels(
         chosen = {} if series is None else {SERIES: series}
         for column in columns:
             name, own = tree_name(column), verdict.on(column, series or "")
-            fitted = tree["posterior_predictive"].to_dataset()[name]
-            if fitted.sizes["draw"] == 1:  # one replicate has no bands
-                fitted = tree["posterior"].to_dataset()[f"{name}_mean"]
-            seen, fitted, covered = (
-                x.sel(chosen).isel(past)
-                for x in (tree["observed_data"].to_dataset()[name], fitted, periods[name])
-            )
+            seen, covered = (x[name].sel(chosen).isel(past) for x in (tree["observed_data"].dataset, periods))
+            fitted = _fitted(tree, name)
+            fitted = None if fitted is None else fitted.sel(chosen).isel(past) / covered
             named = {(finding.time, finding.value) for finding in own.findings}
             ringed = [
                 cell in named for cell in zip(map(moment, seen.get_index(TIME)), seen.to_numpy(), strict=True)
             ]
             label = f"{column}\n(longer counts divided by their periods)" if (covered > 1).any() else column
-            seen, fitted, future = seen / covered, fitted / covered, predictions[name].sel(chosen)
+            seen, future = seen / covered, predictions[name].sel(chosen)
             found.append(Panel(series or title, label, seen, fitted, future, seen[ringed], own.warning))
     return found
+
+
+def _fitted(tree: xr.DataTree, name: str) -> xr.DataArray | None:
+    if "posterior_predictive" not in tree.children:
+        return None
+    replicates = tree["posterior_predictive"].to_dataset()[name]
+    # One replicate has no bands.
+    return replicates if replicates.sizes["draw"] > 1 else tree["posterior"].to_dataset()[f"{name}_mean"]
 
 
 def plot_panels(shown: list[Panel], ax: GivenAxes = None) -> Any:
@@ -68,20 +72,24 @@ def plot_panels(shown: list[Panel], ax: GivenAxes = None) -> Any:
         for place, panel in zip(axes, shown, strict=False):
             _panel(place, panel.seen, panel.fitted, panel.future)
             if (ringed := panel.discounted).size:
-                place.plot(
-                    ringed[TIME], ringed, "o", color=RED, fillstyle="none", markersize=9, label="Discounted"
-                )
+                label = "Unexpected" if panel.fitted is None else "Discounted"
+                place.plot(ringed[TIME], ringed, "o", color=RED, fillstyle="none", markersize=9, label=label)
             place.set_ylabel(panel.label, parse_math=False)
             place.set_title(panel.title, parse_math=False, x=0, ha="left")  # which leaves room for a warning
             place.set_title(panel.warning, loc="right", color=RED, fontsize="medium")
     return axes[0] if len(shown) == 1 else axes
 
 
-def _panel(ax: Axes, seen: xr.DataArray, replicated: xr.DataArray, future: xr.DataArray) -> None:
+def _panel(ax: Axes, seen: xr.DataArray, replicated: xr.DataArray | None, future: xr.DataArray) -> None:
     times = seen[TIME].to_numpy()
     ax.plot(times, seen, "o", color="black", markersize=3.5 if len(times) < 60 else 2, label="Data", zorder=5)
-    fit, ahead = quantiles(replicated, BAND_LEVELS), quantiles(future, BAND_LEVELS)
-    bands(ax, times, fit, BLUE, "Fit", labelled=False)
+    ahead = quantiles(future, BAND_LEVELS)
+    if replicated is None:
+        ax.plot(times, seen, color=GREY, linewidth=0.8)
+        fit = np.tile(seen, (len(BAND_LEVELS), 1))
+    else:
+        fit = quantiles(replicated, BAND_LEVELS)
+        bands(ax, times, fit, BLUE, "Fit", labelled=False)
     # The forecast's bands start from the fit's last ones, so that a single step is visible too.
     bands(ax, np.append(times[-1], future[TIME]), np.hstack([fit[:, -1:], ahead]), ORANGE, "Forecast")
     ax.axvline(times[-1], color=GREY, linestyle=":", linewidth=1)

@@ -20,18 +20,31 @@ from bnode_stan.problem.problem import Stepping
 from bnode_stan.reading.read_table import read_table
 from bnode_stan.results import datasets
 from bnode_stan.results.fit import Fit
+from bnode_stan.results.forecaster_fit import ForecasterFit, own_groups, restored_forecaster
 from bnode_stan.results.judging import judged
 from bnode_stan.results.many import OVER_THE_DATA, Fits, padded, unpadded
 
 
 def load(path: str | Path) -> Any:
-    """Open a saved `Fit`, or `Fits`. Its model is parsed and checked like any other, so it can run nothing."""
+    """Open a saved fit. Its model is parsed and checked like any other, so the file can run nothing.
+
+    Parameters
+    ----------
+    path
+        A file that `save` or a command wrote, such as out/fit.nc.
+
+    Returns
+    -------
+    What was saved: a `Fit`, a `ForecasterFit`, or the `Fits` of series that were fitted apart.
+    """
     tree, record = load_tree(Path(path), "fit")
     with restoring(Path(path)):
         return restored_apart(tree, record["apart"]) if "apart" in record else restored(tree, record)
 
 
-def restored(tree: xr.DataTree, record: dict[str, Any]) -> Fit:
+def restored(tree: xr.DataTree, record: dict[str, Any]) -> Fit | ForecasterFit:
+    if "forecaster" in record:
+        return restored_forecaster(tree, record)
     frame = datasets.dataset_frame(tree["constant_data"].to_dataset())
     model, stepping = Model(**record["model"]), Stepping(**record["stepping"])
     datasets.check_complete(model.system, tree)
@@ -70,19 +83,28 @@ def restored_apart(tree: xr.DataTree, records: dict[str, Any]) -> Fits:
     frames = split_series(datasets.dataset_frame(tree["constant_data"].to_dataset()))
     fits, joined = {}, {group: padded(tree, group) for group in tree.children if group != "constant_data"}
     for name, record in records.items():
-        groups = {"constant_data": datasets.frame_dataset(frames[name])}
-        for group, whole in joined.items():
-            own = whole.sel({SERIES: name}, drop=True)
-            groups[group] = own.drop_vars([key for key in own.data_vars if own[key].isnull().all()])
-        for clock, sharing in (("posterior", OVER_THE_DATA), ("predictions", ("predictions",))):
-            if clock in groups:
-                timed = [x.notnull() for x in groups[clock].data_vars.values() if TIME in x.dims]
-                held = np.any([x.any([dim for dim in x.dims if dim != TIME]) for x in timed], axis=0)
-                groups |= {group: groups[group].isel({TIME: held}) for group in sharing if group in groups}
-        own_tree = unpadded(groups)
+        table = {"constant_data": datasets.frame_dataset(frames[name])}
+        if "forecaster" in record:
+            own_tree = xr.DataTree.from_dict(table | own_groups(joined, name))
+        else:
+            own_tree = unpadded(table | _own_groups(joined, name))
         fits[name] = one = restored(own_tree, record)
         own_tree.attrs = tree.attrs | {
             "converged": int(one.diagnostics.converged),
             "verdict": one.verdict.state,
         }
     return Fits(fits)
+
+
+def _own_groups(joined: dict[str, xr.Dataset], series: str) -> dict[str, xr.Dataset]:
+    """One series' part of the groups of a model's fits, without the variables and times that only others have."""
+    groups = {}
+    for group, whole in joined.items():
+        own = whole.sel({SERIES: series}, drop=True)
+        groups[group] = own.drop_vars([key for key in own.data_vars if own[key].isnull().all()])
+    for clock, sharing in (("posterior", OVER_THE_DATA), ("predictions", ("predictions",))):
+        if clock in groups:
+            timed = [x.notnull() for x in groups[clock].data_vars.values() if TIME in x.dims]
+            held = np.any([x.any([dim for dim in x.dims if dim != TIME]) for x in timed], axis=0)
+            groups |= {group: groups[group].isel({TIME: held}) for group in sharing if group in groups}
+    return groups

@@ -19,6 +19,7 @@ from bnode_stan.plots import pages
 from bnode_stan.results import datasets
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.forecast import Forecast
+from bnode_stan.results.forecaster_fit import ForecasterFit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -90,7 +91,7 @@ def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 class _Judged:
-    series: Mapping[str, Fit | Forecast]
+    series: Mapping[str, Fit | ForecasterFit | Forecast]
 
     @property
     def verdict(self) -> Verdict:
@@ -118,9 +119,9 @@ class Forecasts(_Judged):
 
 @dataclass(frozen=True, eq=False)
 class Fits(_Judged):
-    """A `Fit` for each series. It is used, saved and loaded like one."""
+    """A fit for each series. It is used, saved and loaded like one."""
 
-    series: dict[str, Fit]
+    series: Mapping[str, Fit | ForecasterFit]
 
     def _repr_html_(self) -> str:
         return pages.judgement(self.verdict) + pages.table(self.summary().reset_index())
@@ -132,19 +133,36 @@ class Fits(_Judged):
     @property
     def tree(self) -> xr.DataTree:
         """Every variable has a last dimension for the series, and is NaN where a series has no such value."""
-        fits, names = list(self.series.values()), xr.DataArray(list(self.series), dims=SERIES)
-        groups = {"constant_data": datasets.frame_dataset(self.frame)}
-        for name in (name for name in _JOINED if all(name in one.tree.children for one in fits)):
-            parts = _lined_up([padded(one.tree, name) for one in fits])
-            if name == "predictions":  # which may come from all of a series' draws
-                parts = [_fewer(part, min(x.sizes["draw"] for x in parts)) for part in parts]
-            groups[name] = xr.concat(parts, names, data_vars="all", join="outer").transpose(..., SERIES)
-        tree = unpadded(groups)
-        tree.attrs = fits[0].tree.attrs | {
+        first, table = next(iter(self.series.values())), {"constant_data": datasets.frame_dataset(self.frame)}
+        if isinstance(first, ForecasterFit):
+            shared = set.intersection(*(set(one.tree.children) for one in self.series.values())) - set(table)
+            parts = {
+                name: [one.tree[name].to_dataset() for one in self.series.values()] for name in sorted(shared)
+            }
+            tree = xr.DataTree.from_dict(table | self._side_by_side(parts))
+        else:
+            tree = unpadded(table | self._side_by_side(self._groups_of_models()))
+        tree.attrs = first.tree.attrs | {
             "converged": int(self.diagnostics.converged),
             "verdict": self.verdict.state,
         }
         return tree
+
+    def _groups_of_models(self) -> dict[str, list[xr.Dataset]]:
+        fits, groups = self.series.values(), {}
+        for name in (name for name in _JOINED if all(name in one.tree.children for one in fits)):
+            parts = _lined_up([padded(one.tree, name) for one in fits])
+            if name == "predictions":  # which may come from all of a series' draws
+                parts = [_fewer(part, min(x.sizes["draw"] for x in parts)) for part in parts]
+            groups[name] = parts
+        return groups
+
+    def _side_by_side(self, groups: dict[str, list[xr.Dataset]]) -> dict[str, xr.Dataset]:
+        names = xr.DataArray(list(self.series), dims=SERIES)
+        return {
+            name: xr.concat(parts, names, data_vars="all", join="outer").transpose(..., SERIES)
+            for name, parts in groups.items()
+        }
 
     def summary(self) -> pd.DataFrame:
         return pd.concat({name: one.summary() for name, one in self.series.items()}, names=[SERIES])

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from bnode_stan.checks import check_horizon, check_whole
-from bnode_stan.data.frame import SERIES, TIME, reported, since, split_series
-from bnode_stan.data.periods import cut, follows_on, periods_covered
+from bnode_stan.data.frame import SERIES, TIME, reported, since, split_series, value_columns
+from bnode_stan.data.periods import cut, follows_on, periods_covered, spans_several
 from bnode_stan.data.spacing import spacing
 from bnode_stan.draws.netcdf import FORMAT_VERSION
 from bnode_stan.draws.summary import LEVELS, by_series, quantiles
@@ -24,9 +24,11 @@ from bnode_stan.files import replacing
 from bnode_stan.fitting.executors import run_all
 from bnode_stan.fitting.fit import fit
 from bnode_stan.model.model import Model
+from bnode_stan.pretrained.model import Forecaster
 from bnode_stan.problem.bind import roles_in
 from bnode_stan.reading.read_table import read_table
 from bnode_stan.results.forecast import Forecast
+from bnode_stan.results.forecaster_fit import check_reach
 from bnode_stan.scoring.baseline import flat_baseline
 from bnode_stan.scoring.inputs import SINCE
 from bnode_stan.scoring.scores import Scores, score
@@ -62,7 +64,7 @@ class Backtest:
 
 
 def backtest(
-    model: Model,
+    model: Model | Forecaster,
     frame: pd.DataFrame,
     horizon: int = 4,
     *,
@@ -78,20 +80,41 @@ def backtest(
 
     Parameters
     ----------
+    model
+        A `Model`, or `forecaster(...)`.
+    frame
+        The whole table.
+    horizon
+        How many steps each round forecasts.
     origins
         The last time that each fit sees, or how many such times to spread evenly over the data.
     apart
         Fit each series by itself, not all together.
     executor
         Any executor, or a Dask scheduler's address. By default, local processes.
+    cores
+        How many local processes to use. By default, one for each core.
     checkpoints
         A folder that keeps each finished round, so that a stopped backtest resumes.
+    progress
+        Whether to show how many rounds are done.
     options
         Those of `fit`.
+
+    Returns
+    -------
+    The forecasts, the baseline's, and their scores.
     """
     check_horizon(horizon)
-    roles = roles_in(model)
-    columns, counts, frame = list(model.system.observations), roles["counts"], read_table(frame, **roles)
+    total = None
+    if isinstance(model, Forecaster):
+        check_reach(horizon)
+        model, frame = (model.apart() if apart else model).settled(frame)
+        adds_up = model.kind == "counts" or since(model.value) in frame
+        columns, counts, total = [model.value], [model.value] * adds_up, model.total
+    else:
+        roles = roles_in(model)
+        columns, counts, frame = list(model.system.observations), roles["counts"], read_table(frame, **roles)
     frame = frame.drop(columns=[since(name) for name in columns if name not in counts], errors="ignore")
     rounds = []
     for name, rows in (split_series(frame) if apart else {None: frame}).items():
@@ -120,14 +143,28 @@ def backtest(
     forecasts = pd.concat([done[index] for index in range(len(rounds))], ignore_index=True)
     baseline = pd.concat(
         [
-            flat_baseline(done[index].drop(columns=_JUDGED), past, counts)
+            flat_baseline(done[index].drop(columns=_JUDGED), _with_total(past, total), counts)
             for index, (_, past, *_) in enumerate(rounds)
         ],
         ignore_index=True,
     )
     forecasts, baseline = _snapped(forecasts, frame[TIME]), _snapped(baseline, frame[TIME])
-    scored = score(forecasts.assign(model="forecast"), frame, baseline=baseline.assign(model="baseline"))
+    scored = score(
+        forecasts.assign(model="forecast"),
+        _with_total(frame, total),
+        baseline=baseline.assign(model="baseline"),
+    )
     return Backtest(forecasts, baseline, Scores(scored.tasks, (*scored.notes, *_notes(verdicts)), verdicts))
+
+
+def _with_total(frame: pd.DataFrame, total: str | None) -> pd.DataFrame:
+    """A table of one column, with the sum of its series at the times when each has a value for that one period."""
+    if total is None:
+        return frame
+    (name,) = value_columns(frame)
+    single = frame[name].mask(spans_several(frame, name))
+    sums = single.groupby(frame[TIME]).sum(min_count=frame[SERIES].nunique()).reset_index()
+    return pd.concat([frame, sums.assign(**{SERIES: total})]).sort_values([TIME, SERIES], ignore_index=True)
 
 
 def _notes(verdicts: dict[str, Verdict]) -> list[str]:
@@ -174,13 +211,15 @@ def _stated_spans(frame: pd.DataFrame, counts: list[str], horizon: int) -> pd.Da
     return pd.concat(tables)
 
 
-def _digest(model: Model, past: pd.DataFrame, later: pd.DataFrame, *rest: Any) -> str:
+def _digest(model: Model | Forecaster, past: pd.DataFrame, later: pd.DataFrame, *rest: Any) -> str:
+    if isinstance(model, Forecaster):
+        rest += (hashlib.sha256(model.weights.draws.tobytes()).hexdigest(),)
     text = repr((version("bnode_stan"), FORMAT_VERSION, model.to_dict(), past.to_csv(), later.to_csv(), rest))
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
 def _round(
-    model: Model,
+    model: Model | Forecaster,
     past: pd.DataFrame,
     later: pd.DataFrame,
     series: str | None,
@@ -208,9 +247,10 @@ def _over_spans(forecast: Forecast, later: pd.DataFrame, origin: Any) -> pd.Data
     table, times = forecast.quantiles(), forecast.draws.get_index(TIME)
     before = times.insert(0, origin)[:-1]
     table.insert(1, SINCE, before[times.get_indexer(pd.Index(table[TIME]))])
+    drawn_by_series = {name: by_series(forecast.draws, name) for name in forecast.columns}
     for time, series, name, start in later[[TIME, SERIES, "variable", SINCE]].itertuples(index=False):
-        if time in times and start in before:
-            drawn = by_series(forecast.draws, name)[series].isel({TIME: (times > start) & (times <= time)})
+        if time in times and start in before and series in drawn_by_series[name]:
+            drawn = drawn_by_series[name][series].isel({TIME: (times > start) & (times <= time)})
             own = (table[TIME] == time) & (table["variable"] == name) & (table.get(SERIES, "") == series)
             table.loc[own, "value"] = quantiles(drawn.sum(TIME, skipna=False), LEVELS)
             table.loc[own, SINCE] = start

@@ -12,12 +12,13 @@ from bnode_stan.checks import check
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.fit import fit
 from bnode_stan.model.model import Model
+from bnode_stan.pretrained.model import Forecaster
 from bnode_stan.problem.bind import columns_of, tidy
 from bnode_stan.workflow.backtest import backtest
 
 
 def compare(
-    models: Mapping[str, Model],
+    models: Mapping[str, Model | Forecaster],
     frame: pd.DataFrame,
     by: Literal["forecasts", "evidence"] = "forecasts",
     *,
@@ -25,33 +26,56 @@ def compare(
     origins: int | Sequence[Any] = 10,
     **options: Any,
 ) -> pd.DataFrame:
-    """A row for each named model, the best first. `behind` is its distance from the best, with a standard error.
+    """Rank models of the same data.
 
-    By "forecasts", each is backtested from the same origins and ranked by WIS; the options are those of `backtest`.
-    By "evidence", each is fitted by parallel tempering, and `probability` takes them as equally likely
-    beforehand; the options are those of `fit`.
+    Parameters
+    ----------
+    models
+        Two or more, by name. `forecaster(...)` may be among them if they are compared by forecasts.
+    frame
+        The table.
+    by
+        With "forecasts", each is backtested from the same origins and ranked by WIS. With "evidence", each is fitted
+        by parallel tempering, and `probability` takes them as equally likely beforehand.
+    horizon, origins
+        Those of `backtest`.
+    options
+        Those of `backtest`, or of `fit` for the evidence.
+
+    Returns
+    -------
+    A row for each model, the best first. `behind` is its distance from the best, with a standard error.
     """
     check("by", by, ("forecasts", "evidence").__contains__, '"forecasts" or "evidence"')
     wanted = 'two or more Models by name, as in {"simple": one, "hybrid": other}'
     check(
         "models",
         models,
-        lambda given: len(given) > 1 and all(isinstance(given[n], Model) for n in given),
+        lambda given: len(given) > 1 and all(isinstance(given[n], Model | Forecaster) for n in given),
         wanted,
     )
-    for model in models.values():
-        columns_of(model)
-    if len({frozenset(model.system.observations) for model in models.values()}) > 1:
+    if len(set(map(_forecast_by, models.values()))) > 1:
         raise InputError(
             "The models observe different columns, so they cannot be compared. Give them the same."
         )
     if by == "evidence":
-        return _by_evidence(models, frame, options)
+        written = {name: model for name, model in models.items() if isinstance(model, Model)}
+        if len(written) < len(models):
+            raise InputError("The pretrained forecaster has no evidence. Compare by forecasts.")
+        return _by_evidence(written, frame, options)
     return _by_forecasts(models, frame, horizon, origins, options)
 
 
+def _forecast_by(model: Model | Forecaster) -> tuple[frozenset[str], str | None]:
+    """The columns that the model forecasts, and the name of their total if it adds one."""
+    if isinstance(model, Forecaster):
+        return frozenset([model.value]), model.total
+    columns_of(model)
+    return frozenset(model.system.observations), None
+
+
 def _by_forecasts(
-    models: Mapping[str, Model],
+    models: Mapping[str, Model | Forecaster],
     frame: pd.DataFrame,
     horizon: int,
     origins: int | Sequence[Any],

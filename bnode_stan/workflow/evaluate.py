@@ -19,11 +19,17 @@ from bnode_stan.model.structure import change, realised
 from bnode_stan.model.system import DAY, SPACING, TIME_NAME, Network, System
 from bnode_stan.program.apply_network import network_outputs
 from bnode_stan.results.fit import Fit
+from bnode_stan.results.forecaster_fit import ForecasterFit
 from bnode_stan.results.forward import predict
 from bnode_stan.wording import located, suggestion
 
 
-def check_single(fit: Fit) -> None:
+def check_single(fit: Fit | ForecasterFit) -> None:
+    if isinstance(fit, ForecasterFit):
+        raise InputError(
+            "This needs a model's states and parameters, and the pretrained forecaster has none that are named. "
+            "Fit epidemic(...), or pass --epidemic."
+        )
     if not isinstance(fit, Fit):
         raise InputError(
             'This takes one Fit. Of series fitted apart, pass one, such as fits.series["north"].'

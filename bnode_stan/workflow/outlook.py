@@ -1,19 +1,25 @@
 """What people ask of an epidemic: R_t, growth, the peak, and the chance of passing a level."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bnode_stan.checks import check, check_horizon
 from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.data.periods import single_spans
+from bnode_stan.data.spacing import spacing
+from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.draws.summary import by_series
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import Name
 from bnode_stan.model.structure import change
 from bnode_stan.results.fit import Fit
+from bnode_stan.results.forecaster_fit import ForecasterFit
 from bnode_stan.wording import suggestion
 from bnode_stan.workflow.derive import Axes, Curves, curves
 from bnode_stan.workflow.evaluate import fitted_values
@@ -24,7 +30,7 @@ _LEVELS = {"q5": 0.05, "q50": 0.5, "q95": 0.95}
 
 @dataclass(frozen=True)
 class Outlook:
-    """`rates` holds R_t and the growth rate over time. `table` has a row for each observed column and series.
+    """`rates` holds the growth rate, and any R_t, over time. `table` has a row for each observed column and series.
 
     Its peak is that of the reported values, seen and forecast, in a single period. `peak_passed` is the chance that
     no forecast value is above the highest seen, `peak_at_horizon` the chance that the last is the highest, so that
@@ -35,21 +41,47 @@ class Outlook:
     table: pd.DataFrame
 
     def plot(self, ax: Axes = None) -> Any:
+        """Each rate over time, with a line where it means no change. Returns the axes."""
         axes = self.rates.plot(ax)
-        each = math.prod(self.rates.draws["R_t"].shape[2:])
-        for index, place in enumerate(axes[: 2 * each]):
-            place.axhline(1 if index < each else 0, color="black", linewidth=0.8)
+        steady = [
+            float(name == "R_t")
+            for name, x in self.rates.draws.items()
+            for _ in range(math.prod(x.shape[2:]))
+        ]
+        for place, level in zip(np.ravel(axes), steady, strict=False):
+            place.axhline(level, color="black", linewidth=0.8)
         return axes
 
 
-def outlook(fit: Fit, horizon: int, *, threshold: float | None = None, infectious: str = "I") -> Outlook:
-    """For the built-in model, or any with flows of infection that the compartment `infectious` helps to drive.
+def outlook(
+    fit: Fit | ForecasterFit, horizon: int, *, threshold: float | None = None, infectious: str = "I"
+) -> Outlook:
+    """The growth rate, the peak and the chance of passing a level; and R_t, if the model has compartments.
 
-    R_t is the largest eigenvalue of the next-generation matrix, over every stage of that infection. Growth is the
-    compartment's relative change in a unit of time, which is a day for dates.
+    In a model, R_t is the largest eigenvalue of the next-generation matrix, over every stage of the infection, and
+    growth is the compartment's relative change in a unit of time, which is a day for dates. For the pretrained
+    forecaster, growth is that of the reports from one period to the next, or from week to week for daily data, in the
+    same unit. Its peak is sought from half a year back, so that it is the peak of the present wave.
+
+    Parameters
+    ----------
+    fit
+        Of the pretrained forecaster, the epidemic model, or any model with flows of infection.
+    horizon
+        How many steps to look ahead.
+    threshold
+        A level of the observed values.
+    infectious
+        In a model, a compartment that helps to drive the infection.
+
+    Returns
+    -------
+    The rates over time, and a table of the peaks.
     """
     check_horizon(horizon)
     check("threshold", threshold, math.isfinite, "a number")
+    if isinstance(fit, ForecasterFit):
+        return _of_forecaster(fit, horizon, threshold)
     along, system = fitted_values(fit, horizon), fit.model.system
     if infectious not in system.compartments:
         raise InputError(
@@ -59,28 +91,59 @@ def outlook(fit: Fit, horizon: int, *, threshold: float | None = None, infectiou
     rates = replace(
         growth, draws={"R_t": along.labelled(reproduction_number(along, infectious))} | growth.draws
     )
-
     assert along.future is not None
-    rows = []
-    for column in system.observations:
-        seen = by_series(fit.seen_per_period(), column)
-        for series, drawn in by_series(along.future, column).items():
-            ahead = np.nan_to_num(drawn.to_numpy().reshape(-1, horizon), nan=np.inf)
-            past = np.nan_to_num(seen[series].to_numpy(), nan=-np.inf)
+    return Outlook(rates, _peaks(fit.seen_per_period(), along.future, system.observations, threshold))
+
+
+def _of_forecaster(fit: ForecasterFit, horizon: int, threshold: float | None) -> Outlook:
+    future, seen, name = fit.forecast(horizon).draws, fit.seen_per_period(), tree_name(fit.model.value)
+    step = spacing(fit.frame[TIME])
+    dated = future[TIME].dtype.kind == "M"
+    block = 7 if step.name == "daily" else 1
+    seen = seen.isel({TIME: slice(-max(round(182 / step.length) if dated else 26, 6), None)})
+
+    drawn = (
+        future[name].stack(path=("chain", "draw")).drop_vars(["path", "chain", "draw"]).rename(path="draw")
+    )
+    whole = xr.concat([seen[name].isel({TIME: slice(-2 * block, None)}), drawn], TIME).transpose(
+        "draw", TIME, ...
+    )
+    if step.months and fit.model.kind == "counts":
+        lengths = single_spans(whole.get_index(TIME), step).lengths / step.length
+        whole = whole / xr.DataArray(lengths, dims=TIME)
+    # Half of the smallest value that can be seen stands in for a zero.
+    least = 1 / block if fit.model.kind == "counts" else seen[name].where(seen[name] > 0).min(TIME).fillna(1)
+    logs: Any = np.log(np.maximum(whole.rolling({TIME: block}, min_periods=1).mean(), least / 2))
+    growth = ((logs - logs.shift({TIME: block})) / (block * step.length)).isel(
+        {TIME: slice(-horizon - 1, None)}
+    )
+    rates = Curves({"growth": growth}, seen[TIME].to_numpy()[-1])
+    return Outlook(rates, _peaks(seen, future, [fit.model.value], threshold))
+
+
+def _peaks(
+    seen: xr.Dataset, future: xr.Dataset, columns: Iterable[str], threshold: float | None
+) -> pd.DataFrame:
+    times, rows = seen.get_index(TIME).append(future.get_index(TIME)), []
+    for column in columns:
+        observed = by_series(seen, column)
+        for series, drawn in by_series(future, column).items():
+            ahead = np.nan_to_num(drawn.to_numpy().reshape(-1, future.sizes[TIME]), nan=np.inf)
+            past = np.nan_to_num(observed[series].to_numpy(), nan=-np.inf)
             whole = np.hstack([np.tile(past, (len(ahead), 1)), ahead])
             when, size = whole.argmax(axis=1), whole.max(axis=1)
             row: dict[str, Any] = ({SERIES: series} if series else {}) | {"variable": column}
             for name, level in _LEVELS.items():
-                row[f"peak_{TIME}_{name}"] = along.times[int(np.quantile(when, level, method="inverted_cdf"))]
+                row[f"peak_{TIME}_{name}"] = times[int(np.quantile(when, level, method="inverted_cdf"))]
             row |= {
                 f"peak_size_{name}": np.quantile(size, p, method="inverted_cdf")
                 for name, p in _LEVELS.items()
             }
             row |= {
                 "peak_passed": np.mean(when < len(past)),
-                "peak_at_horizon": np.mean(when == len(along.times) - 1),
+                "peak_at_horizon": np.mean(when == len(times) - 1),
             }
             if threshold is not None:
                 row["passes_threshold"] = np.mean(ahead.max(axis=1) > threshold)
             rows.append(row)
-    return Outlook(rates, pd.DataFrame(rows))
+    return pd.DataFrame(rows)

@@ -1,5 +1,7 @@
 """One self-contained page about a fit and its forecast, or about scores."""
 
+from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,27 +11,41 @@ import pandas as pd
 from bnode_stan.checks import check
 from bnode_stan.data.describe import describe
 from bnode_stan.data.frame import SERIES
+from bnode_stan.draws.summary import split_by_series
 from bnode_stan.files import write_bytes
 from bnode_stan.plots import pages
+from bnode_stan.pretrained.projection import RECENT_ORIGINS
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.forecast import Forecast
+from bnode_stan.results.forecaster_fit import ForecasterFit, one_step_forecasts
 from bnode_stan.results.many import Fits, Forecasts
 from bnode_stan.scoring.scores import Scores
 from bnode_stan.workflow.predictive_checks import posterior_check
 from bnode_stan.workflow.prior_vs_posterior import prior_vs_posterior
 
+AnyFit = Fit | ForecasterFit | Fits
+
+_MOST_CHECKED = 60
 _MOST_PLOTTED = 12  # columns and series, or parameters, beyond which only the table is shown
 
 
-def report(
-    result: Fit | Fits | Scores, path: str | Path, forecast: Forecast | Forecasts | None = None
-) -> None:
-    """Write a page with a verdict in plain words: on a fit, with its forecast if one is given, or on scores."""
-    check("result", result, lambda given: isinstance(given, Fit | Fits | Scores), "a Fit, Fits or Scores")
+def report(result: AnyFit | Scores, path: str | Path, forecast: Forecast | Forecasts | None = None) -> None:
+    """Write one self-contained page, with a verdict in plain words.
+
+    Parameters
+    ----------
+    result
+        A fit of any kind, or scores.
+    path
+        The HTML file to write.
+    forecast
+        A forecast from the fit, to show with it.
+    """
+    check("result", result, lambda given: isinstance(given, AnyFit | Scores), "a Fit, Fits or Scores")
     write_bytes(page_and_picture(result, forecast)[0].encode(), Path(path))
 
 
-def page_and_picture(result: Fit | Fits | Scores, forecast: Forecast | Forecasts | None) -> tuple[str, bytes]:
+def page_and_picture(result: AnyFit | Scores, forecast: Forecast | Forecasts | None) -> tuple[str, bytes]:
     """The report, and the PNG of its scores or its forecast, which is empty if there is neither."""
     if isinstance(result, Scores):
         from bnode_stan.plots.scores import plot_scores
@@ -50,11 +66,15 @@ def _png(axes: Any) -> bytes:
         pyplot.close(figure)
 
 
-def _fit_page(result: Fit | Fits, forecast: Forecast | Forecasts | None, picture: bytes) -> str:
-    fits = result.series if isinstance(result, Fits) else {"": result}
-    checks = {name: posterior_check(one) for name, one in fits.items()}
+def _fit_page(result: AnyFit, forecast: Forecast | Forecasts | None, picture: bytes) -> str:
+    fits: Mapping[str, Any] = result.series if isinstance(result, Fits) else {"": result}
+    first = next(iter(fits.values()))
+    pretrained = isinstance(first, ForecasterFit)
     parts = [
-        pages.element("p", f"Fitted to {describe(result.frame)}."),
+        pages.element(
+            "p",
+            f"Fitted to {describe(result.frame)}. {first.model.description() if pretrained else ''}".strip(),
+        ),
         pages.judgement((forecast or result).verdict),
     ]
     if forecast:
@@ -63,16 +83,42 @@ def _fit_page(result: Fit | Fits, forecast: Forecast | Forecasts | None, picture
         wide = rows.pivot(index=list(rows.columns[:-2]), columns="quantile", values="value")
         parts += [
             pages.element("h2", "Forecast"),
-            pages.image(picture, "The data, the fit and the forecast, with 50, 80 and 95% bands"),
+            pages.image(picture, "The data and the forecast, with 50, 80 and 95% bands"),
             pages.table(wide.rename(columns=names).rename_axis(columns=None).reset_index()),
         ]
+    parts += _about_forecaster(fits) if pretrained else _about_model(result, fits)
+    return pages.page("Forecast" if forecast else "Fit", parts)
+
+
+def _about_forecaster(fits: Mapping[str, ForecasterFit]) -> list[str]:
+    rows = []
+    for name, one in islice(fits.items(), _MOST_CHECKED):
+        spreads = split_by_series(one.tree["posterior"].to_dataset()["spread"])
+        for own in one_step_forecasts(one.model, one.tree, _MOST_CHECKED):
+            shares = {f"within the {level}% band": own.figures[f"cov{level}"] for level in (50, 95)}
+            widening = {"widening": float(spreads[own.series].median())}
+            rows.append({SERIES: name or own.series or own.variable} | shares | widening)
+    return [
+        pages.element("h2", "How did it do lately?"),
+        pages.element(
+            "p",
+            f"Each of the last {RECENT_ORIGINS} values was forecast from the step before it. The table gives the share "
+            "of them within the bands, and the factor by which the series' own past has widened its bands. "
+            f"It shows {_MOST_CHECKED} series at most. A backtest scores longer horizons.",
+        ),
+        pages.table(pd.DataFrame(rows)),
+    ]
+
+
+def _about_model(result: AnyFit, fits: Mapping[str, Fit]) -> list[str]:
+    checks = {name: posterior_check(one) for name, one in fits.items()}
     first = next(iter(fits.values()))
     replicated, updated = next(iter(checks.values())), prior_vs_posterior(first)
     drawn = len(fits) == 1 and result.diagnostics.draws > 1
     compared = pd.concat(
         {name: one.table for name, one in checks.items()}, names=[SERIES if len(fits) > 1 else None]
     )
-    parts += [
+    parts = [
         pages.element("h2", "Does the model reproduce the data?"),
         pages.element(
             "p",
@@ -89,8 +135,7 @@ def _fit_page(result: Fit | Fits, forecast: Forecast | Forecasts | None, picture
     ]
     if drawn and 0 < len(updated.posterior) <= _MOST_PLOTTED:
         parts.append(pages.image(_png(updated.plot()), "Each parameter's prior and posterior"))
-    parts += [pages.element("h2", "Model"), first.model._repr_html_()]
-    return pages.page("Forecast" if forecast else "Fit", parts)
+    return [*parts, pages.element("h2", "Model"), first.model._repr_html_()]
 
 
 def _scores_page(scores: Scores, picture: bytes) -> str:

@@ -119,7 +119,7 @@ def test_a_latest_report_that_is_discounted_is_named_with_its_series(capsys):
     counts = {"north": [*rng.poisson(300, 15), 130], "south": rng.poisson(300, 16)}
     tables = (pd.DataFrame({"date": weeks, "area": name, "cases": values}) for name, values in counts.items())
     pd.concat(tables).to_csv("a.csv", index=False)
-    assert run("forecast a.csv --by area --horizon 2 --cores 1 --out out") == 0
+    assert run("forecast a.csv --epidemic --by area --horizon 2 --cores 1 --out out") == 0
     line = 'In "north": The latest report of "cases", 130 on 2024-04-20, is far below'
     assert line in capsys.readouterr().err
     assert "nothing amiss" not in Path("out/report.html").read_text(encoding="utf-8")

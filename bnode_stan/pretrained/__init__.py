@@ -1,0 +1,1 @@
+"""The pretrained forecaster: its Stan functions, its weights, and how they are trained."""
