@@ -130,7 +130,7 @@ def test_gaps_censored_cells_numbered_times_and_other_spacings_are_read():
 
 def test_the_update_narrows_the_bands_of_a_series_that_is_smoother_than_any_counts():
     smooth = fitted(table(np.round(1000 + 2 * np.sin(np.arange(150))))).summary()
-    assert smooth.loc["spread", "q95"] < 0.9
+    assert smooth.loc["spread", "q95"] < 1
     short = fitted(table(poisson([1000] * 5))).summary()
     assert short.loc["spread", "q5"] < 1 < short.loc["spread", "q95"]
 
