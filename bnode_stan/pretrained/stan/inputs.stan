@@ -247,7 +247,8 @@ matrix smoothed(matrix y) {
 matrix at_lags(matrix x, vector lags) {
   int k = rows(lags);
   int first = max(whole(min(lags)), 0);
-  int n = min(whole(max(lags)) + 2, cols(x)) - first;
+  int width = cols(x);  // CmdStan cannot compile the min of an int and a size
+  int n = min(whole(max(lags)) + 2, width) - first;
   if (n < 1) {
     return rep_matrix(-1, rows(x), k);
   }
