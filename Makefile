@@ -19,6 +19,7 @@ lint: .venv/installed
 
 stan: .venv/installed
 	$(BIN)/python stan/source/generate.py
+	$(BIN)/python stan/source/forecaster.py
 
 # The tests open reports in Chromium: the system's, or else Playwright's own.
 browser: .venv/installed
