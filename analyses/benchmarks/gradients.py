@@ -15,6 +15,7 @@ from analyses.benchmarks import jax_models
 from analyses.benchmarks.cases import case
 from analyses.benchmarks.handover import numbers, plain_problem
 from bnode_stan.engines.stanli import InProcess
+from bnode_stan.program.fit import fit_program
 
 
 def microseconds(call: Callable[[], Any]) -> float:
@@ -53,7 +54,7 @@ def measure(seed: int) -> list[dict[str, Any]]:
     weights = start[:252]
 
     def stan_path(**stepping: Any) -> np.ndarray:
-        return InProcess(exact.stepped(**stepping).fit_program(generate=True)).generate(weights, 1)["states"]
+        return InProcess(fit_program(exact.stepped(**stepping), generate=True)).generate(weights, 1)["states"]
 
     truth = stan_path(method="rk45", tolerance=1e-12)
     allowed = np.abs(stan_path() - truth).max()
@@ -75,7 +76,7 @@ def measure(seed: int) -> list[dict[str, Any]]:
         return lambda: jax.block_until_ready(compiled(held))
 
     def in_stan(problem: Any, position: np.ndarray, without: str = "") -> Callable[[], Any]:
-        program = problem.fit_program()
+        program = fit_program(problem)
         engine = InProcess(replace(program, code=program.code.replace(without, "")))
         assert np.isfinite(engine.log_density_gradient(position)[0])
         return partial(engine.log_density_gradient, position)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from bnode_stan.errors import InputError
+from bnode_stan.fitting.methods import METHODS
 
 _OPTIMISING = Parameter(group="Settings of map and mle")
 _MOVING = Parameter(group="Settings of rwmh, and of the moves in tempering")
@@ -18,7 +19,7 @@ _SMOOTHING = Parameter(group="Settings of sft1 and sft2")
 @Parameter(name="*", group="Fitting")
 @dataclass(frozen=True)
 class Fitting:
-    sampler: Literal["nuts", "rwmh", "sgld", "pt", "adaptive-pt", "sft1", "sft2", "map", "mle"] | None = None
+    sampler: Literal[*METHODS] | None = None  # type: ignore[valid-type]
     """By default nuts."""
     engine: Literal["stanli", "cmdstan"] | None = None
     """By default stanli, which needs no compiler."""

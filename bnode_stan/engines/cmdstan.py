@@ -7,6 +7,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -86,7 +87,8 @@ class Compiled:
         import cmdstanpy
 
         # Generated quantities are run afterwards, in process. Compiling them would only add to the wait.
-        sampled = self.program.code.split("\ngenerated quantities {")[0]
+        blocks = self.program.blocks
+        sampled = replace(blocks, generated=[]).text() if blocks else self.program.code
         return cmdstanpy.CmdStanModel(exe_file=executable(sampled))
 
     def _values(self, position: Floats) -> dict[str, Any]:

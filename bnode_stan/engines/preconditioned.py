@@ -4,29 +4,29 @@ Stan's dense metric multiplies every coordinate several times a step and factori
 as much as a network's gradient. Here the program takes one vector, and only its dense coordinates are multiplied.
 """
 
-import re
 from dataclasses import replace
 
 import numpy as np
 
 from bnode_stan.arrays import Floats, Integers
+from bnode_stan.engines.blocks import Declaration, StanBlocks
 from bnode_stan.engines.metric import Metric
 from bnode_stan.engines.protocol import Block, BlockDraws, StanProgram
 from bnode_stan.engines.stanli import InProcess
 
 _LEAST_SIZE = 100  # below this, building a program for each metric costs more than it saves
-_DATA = """int n_free; int n_blocks; int widest; array[n_blocks + 1] int edges;
-matrix[edges[n_blocks + 1], widest] factors; array[n_free] int order;
-int n_directions; matrix[n_free, n_directions] directions; vector[n_directions] extra;"""
-_DECLARATION = re.compile(r"(real|row_vector|vector|matrix)(?:<(.*)>)?(?:\[(.*)\])?\s+(\w+)", re.DOTALL)
-_BOUNDS = re.compile(r"(?:lower=(.*?))?(?:,?\s*upper=(.*))?", re.DOTALL)
+_DATA = [
+    *(Declaration("int", name) for name in ("n_free", "n_blocks", "widest", "n_directions")),
+    Declaration("int", "edges", ("n_blocks + 1",)),
+    Declaration("matrix", "factors", ("edges[n_blocks + 1]", "widest")),
+    Declaration("int", "order", ("n_free",)),
+    Declaration("matrix", "directions", ("n_free", "n_directions")),
+    Declaration("vector", "extra", ("n_directions",)),
+]
 
 
-def _text(code: str) -> str:
-    """A fit's program, up to its model block, whose parameters are read off the vector `standard`."""
-    code = re.sub(r"//.*", "", code.split("\ngenerated quantities {")[0])
-    head, rest = code.split("\n}\nparameters {")
-    declarations, rest = rest.split("\n}\n", 1)
+def _from_one_vector(blocks: StanBlocks) -> StanBlocks:
+    """The program, up to its model block, with every parameter read off the vector `standard`."""
     lines = [
         "vector[n_free] moved = standard;",
         "if (n_directions > 0) moved += directions * (extra .* (standard' * directions)');",
@@ -35,28 +35,22 @@ def _text(code: str) -> str:
         "vector[n_free] free = moved[order];",
     ]
     taken = "0"
-    for declaration in declarations.split(";")[:-1]:
-        found = _DECLARATION.fullmatch(declaration.strip())
-        assert found, declaration
-        kind, bounds, shape, name = found.groups()
-        count = shape.replace(",", " *") if shape else "1"
+    for item in blocks.parameters:
+        count = " * ".join(map(str, item.shape)) or "1"
         part = f"free[{taken} + 1:{taken} + {count}]"
         value = {
             "real": f"free[{taken} + 1]",
             "row_vector": f"{part}'",
             "vector": part,
-            "matrix": f"to_matrix({part}, {shape})",
-        }[kind]
-        if bounds and (sides := _BOUNDS.fullmatch(bounds)):
-            given = {
-                side: text for side, text in zip(("lower", "upper"), sides.groups(), strict=True) if text
-            }
-            value = f"{'_'.join(given)}_bound_jacobian({value}, {', '.join(given.values())})"
-        lines.append(f"{kind}{f'[{shape}]' if shape else ''} {name} = {value};")
+            "matrix": f"to_matrix({part}, {', '.join(map(str, item.shape))})",
+        }[item.kind]
+        if item.bounds:
+            value = f"{'_'.join(item.bounds)}_bound_jacobian({value}, {', '.join(item.bounds.values())})"
+        lines.append(f"{replace(item, lower=None, upper=None).type} {item.name} = {value};")
         taken += f" + {count}"
-    opening = "transformed parameters {"
-    rest = rest.removeprefix(opening) if rest.startswith(opening) else f"}}\n{rest}"
-    return "\n".join([head, _DATA, "}", "parameters { vector[n_free] standard; }", opening, *lines, rest])
+    standard = Declaration("vector", "standard", ("n_free",))
+    moved = replace(blocks, parameters=[standard], transformed=lines + blocks.transformed, generated=[])
+    return moved.extended(data=_DATA)
 
 
 def preconditioned(program: StanProgram, metric: Metric) -> StanProgram:
@@ -74,7 +68,8 @@ def preconditioned(program: StanProgram, metric: Metric) -> StanProgram:
         "extra": metric.stretches - 1,
         "order": np.argsort(sorting) + 1,
     }
-    return StanProgram(_text(program.code), {**program.data, **added})
+    assert program.blocks is not None
+    return StanProgram.of(_from_one_vector(program.blocks), {**program.data, **added})
 
 
 def _sorting(metric: Metric) -> Integers:
@@ -82,7 +77,7 @@ def _sorting(metric: Metric) -> Integers:
 
 
 class Preconditioned(InProcess):
-    """The in-process engine for a program from `fit_text`."""
+    """The in-process engine for a program that carries its blocks."""
 
     _variant: tuple[Metric, InProcess] | None = None
 

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
 
 from bnode_stan.arrays import Floats
+from bnode_stan.engines.blocks import StanBlocks
 from bnode_stan.engines.metric import Metric
 from bnode_stan.errors import InputError
 
@@ -41,16 +44,32 @@ def explained(advice: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class StanProgram:
-    """Stan text and the data for it."""
+    """Stan text and the data for it. A program that we generated also carries the blocks of its text."""
 
     code: str
     data: Mapping[str, Any]
+    blocks: StanBlocks | None = None
+
+    @classmethod
+    def of(cls, blocks: StanBlocks, values: Mapping[str, Any]) -> Self:
+        """The program with just those of the values that it declares as data."""
+        return cls(blocks.text(), {item.name: values[item.name] for item in blocks.data}, blocks)
+
+    def with_data(self, **changes: Any) -> Self:
+        return replace(self, data={**self.data, **changes})
 
     def parameter_names(self) -> list[str]:
-        """The names in the parameters block, declared one to a statement."""
+        """The names in the parameters block. A program written by hand must declare one to a statement."""
+        if self.blocks:
+            return [item.name for item in self.blocks.parameters]
         code = re.sub(r"//[^\n]*|/\*.*?\*/", "", self.code, flags=re.DOTALL)
         block = re.search(r"(?:^|\})\s*parameters\s*\{(.*?)\}", code, flags=re.DOTALL)
         return re.findall(r"(\w+)\s*;", block[1]) if block else []
+
+    def positions(self, values: Mapping[str, Floats]) -> Floats:
+        """For a program with no bounds: each parameter's (draws, ...) values, as (draws, size) positions."""
+        by_column = [values[x].reshape(len(values[x]), -1, order="F") for x in self.parameter_names()]
+        return np.hstack(by_column)
 
 
 @dataclass(frozen=True)

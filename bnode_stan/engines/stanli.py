@@ -154,3 +154,10 @@ class PerThread(InProcess, threading.local):
         except RuntimeError:
             return -math.inf
         return float(row[-1]) if math.isfinite(row[-1]) else -math.inf
+
+
+class Bridged(InProcess):
+    """The same interface to a `bridgestan.StanModel` that is already built."""
+
+    def __init__(self, model: Any) -> None:
+        self.__dict__["_bridge"] = model

@@ -13,7 +13,7 @@ from bnode_stan.fitting.fit import fit
 from bnode_stan.model.model import Model
 from bnode_stan.pretrained.model import Forecaster
 from bnode_stan.pretrained.tables import laid_out
-from bnode_stan.problem.bind import bind, roles_in, settled, tidy
+from bnode_stan.problem.bind import Tidy, bind, roles_in
 from bnode_stan.reading.read_table import read_table
 from bnode_stan.results.many import Fits, thinned
 
@@ -36,13 +36,12 @@ def fit_apart(
     else:
         frame = read_table(frame, **roles_in(model))
     frames = split_series(frame)
-    for name, rows in frames.items():
+    for name, rows in frames.items():  # so that a bad series is refused before any is fitted
         try:
             if isinstance(model, Forecaster):
                 laid_out(model, model.recent(rows))
             else:
-                recent = tidy(model, rows)
-                bind(settled(model, recent), recent)
+                bind(model, Tidy(rows))
         except InputError as error:
             raise InputError(f'In the series "{name}": {error}') from None
     folder = options.pop("checkpoints", None)
@@ -58,4 +57,4 @@ def fit_apart(
 
 
 def _fit_one(model: Model | Forecaster, frame: pd.DataFrame, options: dict[str, Any]) -> Any:
-    return fit(model, frame, cores=1, progress=False, **options)
+    return fit(model, Tidy(frame), cores=1, progress=False, **options)

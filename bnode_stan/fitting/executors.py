@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from bnode_stan.checks import check, check_whole
 from bnode_stan.errors import InputError
+from bnode_stan.fitting.plan import usable_cores
 from bnode_stan.fitting.progress import progress_bar
-from bnode_stan.fitting.sampling import usable_cores
 from bnode_stan.samplers.runner import Progress
 
 Result = TypeVar("Result")

@@ -12,15 +12,18 @@ from bnode_stan.checks import check_whole
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.engines.stanli import InProcess
 from bnode_stan.files import write_bytes
-from bnode_stan.fitting.preparing import improved, prepare
-from bnode_stan.fitting.sampling import Plan, Runs
-from bnode_stan.fitting.solver_choice import MOST_ERROR, step_error
+from bnode_stan.fitting.methods.nuts import NutsSampling
+from bnode_stan.fitting.plan import Plan
+from bnode_stan.fitting.solver_choice import MOST_ERROR, improved, step_error
+from bnode_stan.fitting.starts import find_solver_and_starts
 from bnode_stan.model.model import Model
-from bnode_stan.problem.bind import bind, columns_of, first_method, settled, tidy
+from bnode_stan.model.structure import whitened_network
+from bnode_stan.problem.bind import bind, columns_of, first_method
+from bnode_stan.problem.parameterisation import Segments, plain
 from bnode_stan.problem.problem import Problem
-from bnode_stan.program.fit import fit_text
+from bnode_stan.program.fit import fit_blocks, fit_program
 from bnode_stan.program.parts import Parts
-from bnode_stan.samplers.nuts.chains import Nuts
+from bnode_stan.samplers.settings import Nuts
 from bnode_stan.samplers.threads import Workers
 
 _TRIAL, _TRIAL_WARMUP, _TRIAL_DRAWS = Nuts(max_depth=5), 60, 16
@@ -29,7 +32,9 @@ _TRIAL, _TRIAL_WARMUP, _TRIAL_DRAWS = Nuts(max_depth=5), 60, 16
 def stan_code(model: Model, frame: pd.DataFrame | None) -> str:
     columns_of(model)
     if frame is None:
-        return fit_text(Parts(model.replace(weekdays=[]).system, first_method(model)))
+        system = model.replace(weekdays=[]).system
+        form = Segments(whitened_network(system)) if system.noisy_states else plain(system)
+        return fit_blocks(Parts(system, first_method(model), form, several_series=False, censored=[])).text()
     return _program(model, frame, 0).code
 
 
@@ -39,15 +44,14 @@ def stan_data(model: Model, frame: pd.DataFrame, horizon: int) -> dict[str, Any]
 
 def _program(model: Model, frame: pd.DataFrame, horizon: int) -> StanProgram:
     check_whole("horizon", horizon, 0)
-    frame = tidy(model, frame)
-    return bind(settled(model, frame), frame)[0].fit_program(generate=True, horizon=horizon)
+    return fit_program(bind(model, frame).problem, generate=True, horizon=horizon)
 
 
 def _checked(model: Model, problem: Problem, starts: Floats, seed: int) -> Problem:
     """With a solver that serves the draws of a short run, since nothing checks it once it is exported."""
-    runs = Runs(Plan(_TRIAL, "stanli", len(starts), _TRIAL_WARMUP, None, None, 1, seed, None), lambda _: None)
-    while (problem.stepping.method == "rk4" and not model.step) or problem.forcing.moving:
-        positions = runs.begin(problem, starts).draws(_TRIAL_DRAWS).positions
+    trial = NutsSampling(_TRIAL, Plan(len(starts), _TRIAL_WARMUP, cores=1, seed=seed), lambda _: None)
+    while (not problem.stepping.adaptive and not model.step) or problem.forcing.moving:
+        positions = trial.begin(problem, starts).draws(_TRIAL_DRAWS).positions
         better = improved(model, problem, positions, step_error(problem, positions), 0.8 * MOST_ERROR)
         if better is problem:
             break
@@ -69,11 +73,10 @@ def exported(model: Model, frame: pd.DataFrame, horizon: int, seed: int) -> dict
     """The text of each file, under its name."""
     check_whole("horizon", horizon, 0)
     check_whole("seed", seed, 0)
-    frame = tidy(model, frame)
-    model = settled(model, frame)
-    problem, starts = prepare(model, frame, 4, np.random.default_rng([seed, 0]), Workers(1))
-    problem = _checked(model, problem, starts[:2], seed)
-    program = problem.fit_program(generate=True, horizon=horizon)
-    inits = InProcess(problem.fit_program()).constrain(starts[0]) | {"beta": np.empty(0)}
+    bound = bind(model, frame)
+    problem, starts = find_solver_and_starts(bound, 4, np.random.default_rng([seed, 0]), Workers(1))
+    problem = _checked(bound.model, problem, starts[:2], seed)
+    program = fit_program(problem, generate=True, horizon=horizon)
+    inits = InProcess(fit_program(problem)).constrain(starts[0]) | {"beta": np.empty(0)}
     data = json.dumps(_plain(dict(program.data)))
     return {"model.stan": program.code, "data.json": data, "inits.json": json.dumps(_plain(inits))}

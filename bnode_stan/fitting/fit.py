@@ -1,6 +1,7 @@
 """`fit`: sample until the answer has converged or the budget is spent."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,38 +17,36 @@ from bnode_stan.draws.diagnostics import Diagnostics
 from bnode_stan.draws.replicates import LEAST_DRAWS
 from bnode_stan.draws.summary import scalars
 from bnode_stan.engines.stanli import InProcess
-from bnode_stan.fitting.preparing import improved
+from bnode_stan.fitting.methods import sampling_for
+from bnode_stan.fitting.methods.base import Sampling
+from bnode_stan.fitting.plan import Plan
 from bnode_stan.fitting.progress import progress_bar
-from bnode_stan.fitting.sampling import Plan, Runs, sampler_settings, usable_cores
-from bnode_stan.fitting.smooth_runs import SmoothLadder
-from bnode_stan.fitting.smoothing import check_smoothable
-from bnode_stan.fitting.solver_choice import MOST_ERROR, step_error
+from bnode_stan.fitting.solver_choice import MOST_ERROR, improved
 from bnode_stan.fitting.until_converged import diagnosed, sample_enough
 from bnode_stan.fitting.update import fit_forecaster
 from bnode_stan.fitting.warm_starts import Start, starting_points
 from bnode_stan.model.model import Model
 from bnode_stan.pretrained.model import Forecaster
-from bnode_stan.problem.bind import settled, tidy
+from bnode_stan.problem.bind import Tidy, bind
 from bnode_stan.problem.dataset import values_in_a_draw
 from bnode_stan.problem.problem import Problem
+from bnode_stan.program.fit import fit_program
 from bnode_stan.results import datasets
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.forecast import WATCHED_TIMES, watched_trends
 from bnode_stan.results.forward import predict
 from bnode_stan.results.judging import judged
 from bnode_stan.results.prior_groups import prior_groups
-from bnode_stan.results.tempering_groups import ladder_groups
 from bnode_stan.samplers.draws import Draws
-from bnode_stan.samplers.settings import Optimise, SmoothTempering
-from bnode_stan.samplers.threads import Workers
 from bnode_stan.wording import counted
 
 _TRIAL_DRAWS = 25  # a chain, on which the solver's step is first checked
+_Output = tuple[dict[str, Floats], xr.Dataset | None]  # Stan's at the draws, and the forecast that was judged
 
 
 def fit(
     model: Model | Forecaster,
-    frame: pd.DataFrame,
+    frame: pd.DataFrame | Tidy,
     sampler: str = "nuts",
     *,
     engine: str = "stanli",
@@ -93,62 +92,27 @@ def fit(
     check("model", model, lambda given: isinstance(given, Model | Forecaster), wanted)
     changes = {key: x for key, x in {"temperature": temperature, "solver": solver}.items() if x is not None}
     check_horizon(horizon)
-    cores = usable_cores() if cores is None else cores
-    folder = None if checkpoints is None else Path(checkpoints)
-    chosen = sampler_settings(sampler, settings)
-    plan = Plan(chosen, engine, chains, warmup, draws, thin, cores, seed, folder, budget)
-    if isinstance(model, Forecaster):
-        return fit_forecaster(model, frame, plan, horizon, progress, [*changes, *["start"] * bool(start)])
-    model = model.replace(**changes) if changes else model
-    if isinstance(chosen, SmoothTempering):
-        check_smoothable(model.system)
-    quietened = sampler == "mle" and model.system.noise is not None
-    # Free process noise would pass the path through the data and leave the parameters with no maximum.
-    model = model.with_noise(False) if quietened else model
-    frame = tidy(model, frame)
-    model = settled(model, frame)
-    workers = Workers(cores)
+    plan = Plan(chains, warmup, draws, thin, cores, seed, budget, checkpoints, engine)
+    kind, chosen = sampling_for(sampler, settings)
     # Threaded linear algebra rounds differently on each number of cores, and would fight the chains for them.
     with threadpool_limits(1), progress_bar(progress) as report:
+        sampling = kind(chosen, plan, report)
+        if isinstance(model, Forecaster):
+            table = frame.frame if isinstance(frame, Tidy) else frame
+            return fit_forecaster(model, table, sampling, horizon, [*changes, *["start"] * bool(start)])
+        bound = bind(sampling.fitted_model(model.replace(**changes) if changes else model), frame)
         problem, starts = starting_points(
-            model, frame, start, chains, np.random.default_rng([seed, 0]), workers
+            bound, start, chains, np.random.default_rng([seed, 0]), sampling.workers
         )
-        runs = Runs(plan, report)
-        times = len(problem.data.points.numbers) + horizon
-        values = starts.shape[1] + values_in_a_draw(problem.system, times, problem.data.n_series)
-        while True:
-            run = runs.begin(problem, starts)
-            drawn = run.draws(min(draws or _TRIAL_DRAWS, _TRIAL_DRAWS))
-            error = _step_error(problem, drawn, runs.smooth)
-            # The first check is stricter, so that the last one seldom undoes a finished run.
-            better = improved(model, problem, drawn.positions, error, 0.8 * MOST_ERROR)
-            if better is problem:
-                examiner = _Examiner(problem, plan, runs, horizon)
-                drawn, (output, future), diagnostics = sample_enough(run, plan, examiner, values)
-                error = _step_error(problem, drawn, runs.smooth)
-                better = improved(model, problem, drawn.positions, error, MOST_ERROR)
-                if better is problem:
-                    break
-            problem, starts = better, drawn.positions[:, -1]
-    if error > MOST_ERROR:
-        coarse = (
-            f"A step of {model.step:g} is too coarse for these data. Shorten it, or leave it out."
-            if problem.stepping.method == "rk4"
-            else "Even at its tightest tolerance the solver is too coarse for these data. The system may be chaotic."
+        problem, drawn, (output, future), diagnostics = _sampled(
+            bound.model, problem, starts, sampling, horizon
         )
-        diagnostics = replace(diagnostics, problems=(*diagnostics.problems, coarse))
-    if quietened:
-        exact = (
-            "Process noise has no maximum likelihood, so mle fitted the exact equations. map keeps the noise."
-        )
-        diagnostics = replace(diagnostics, notes=(*diagnostics.notes, exact))
-    if left_out := frame.attrs.get("left_out"):
+    if left_out := bound.frame.attrs.get("left_out"):
         recent = f"The model's window left out the first {counted(left_out, 'row')}. --window 0 fits all."
         diagnostics = replace(diagnostics, notes=(*diagnostics.notes, recent))
-    groups = datasets.fitted_groups(problem, output, drawn.statistics)
-    groups |= _tempering_groups(problem, drawn, runs.smooth)
+    groups = datasets.fitted_groups(problem, output, drawn.statistics) | sampling.groups(problem, drawn)
     groups |= prior_groups(problem, np.random.default_rng([seed, 5]))
-    tree = xr.DataTree.from_dict(groups | {"constant_data": datasets.frame_dataset(frame)})
+    tree = xr.DataTree.from_dict(groups | {"constant_data": datasets.frame_dataset(bound.frame)})
     tree.attrs = {
         "sampler": sampler,
         "engine": engine,
@@ -156,60 +120,66 @@ def fit(
         "converged": int(diagnostics.converged),
     }
     tree.attrs |= {f"{name}_version": version(name) for name in ("bnode_stan", "stanli", "cmdstanpy")}
-    replicates = _replicates_of_a_point(problem, drawn, seed) if isinstance(chosen, Optimise) else None
+    replicates = _replicates_of_a_point(problem, drawn, seed) if sampling.one_point else None
     verdict = judged(problem.system, problem.known, tree, diagnostics, replicates)
     tree.attrs["verdict"] = verdict.state
-    return Fit(model, frame, problem.scales, problem.stepping, sampler, seed, verdict, tree, future)
+    return Fit(
+        bound.model, bound.frame, problem.scales, problem.stepping, sampler, seed, verdict, tree, future
+    )
+
+
+def _sampled(
+    model: Model, problem: Problem, starts: Floats, sampling: Sampling, horizon: int
+) -> tuple[Problem, Draws, _Output, Diagnostics]:
+    """Sample until the draws converge, and begin again with a better solver whenever they show a need for one."""
+    times = len(problem.data.points.numbers) + horizon
+    values = starts.shape[1] + values_in_a_draw(problem.system, times, problem.data.n_series)
+    while True:
+        run = sampling.begin(problem, starts)
+        drawn = run.draws(min(sampling.plan.draws or _TRIAL_DRAWS, _TRIAL_DRAWS))
+        # The first check is stricter, so that the last one seldom undoes a finished run.
+        better = improved(
+            model, problem, drawn.positions, sampling.solver_error(problem, drawn), 0.8 * MOST_ERROR
+        )
+        if better is problem:
+            examine = partial(_examined, problem, sampling, horizon)
+            drawn, output, diagnostics = sample_enough(run, sampling, examine, values)
+            error = sampling.solver_error(problem, drawn)
+            if (better := improved(model, problem, drawn.positions, error, MOST_ERROR)) is problem:
+                break
+        problem, starts = better, drawn.positions[:, -1]
+    if error > MOST_ERROR:
+        coarse = (
+            "Even at its tightest tolerance the solver is too coarse for these data. The system may be chaotic."
+            if problem.stepping.adaptive
+            else f"A step of {model.step:g} is too coarse for these data. Shorten it, or leave it out."
+        )
+        diagnostics = replace(diagnostics, problems=(*diagnostics.problems, coarse))
+    return problem, drawn, output, diagnostics
+
+
+def _examined(
+    problem: Problem, sampling: Sampling, horizon: int, drawn: Draws
+) -> tuple[_Output, Diagnostics]:
+    """Judge the draws on named parameters, paths and trends: never on weights, and never on fresh noise."""
+    system, seed = problem.system, sampling.plan.seed
+    output = sampling.generate(
+        problem, drawn.positions, int(np.random.default_rng([seed, 2]).integers(2**31))
+    )
+    drawn = replace(drawn, problems=(*drawn.problems, *sampling.problems))
+    if sampling.one_point:
+        return (output, None), diagnosed(drawn, None, sampling.notes)
+    posterior = datasets.posterior(problem, output)
+    watched = scalars(posterior, [*system.parameters, *system.reported], WATCHED_TIMES)
+    future = predict(problem, posterior, output, horizon, seed)
+    if future.sizes["draw"] == posterior.sizes["draw"]:
+        watched |= watched_trends(future, list(system.observations))
+    return (output, future), diagnosed(drawn, watched, sampling.notes)
 
 
 def _replicates_of_a_point(problem: Problem, drawn: Draws, seed: int) -> xr.Dataset:
     repeated = np.repeat(drawn.positions, 2 * LEAST_DRAWS, axis=1)
     stream = int(np.random.default_rng([seed, 6]).integers(2**31))
     return datasets.replicates(
-        problem, InProcess(problem.fit_program(generate=True)).generate(repeated, stream)
+        problem, InProcess(fit_program(problem, generate=True)).generate(repeated, stream)
     )
-
-
-def _step_error(problem: Problem, drawn: Draws, smooth: SmoothLadder | None) -> float:
-    return 0.0 if smooth and not smooth.pinned else step_error(problem, drawn.positions)
-
-
-def _tempering_groups(problem: Problem, drawn: Draws, smooth: SmoothLadder | None) -> dict[str, xr.Dataset]:
-    report = drawn.tempering
-    if report is None or report.rung_positions is None:
-        return ladder_groups(report, {}) if report else {}
-    values = InProcess(problem.fit_program()).constrain(report.rung_positions)
-    sampled = [name for name in problem.system.parameters if not (smooth and name in smooth.unused())]
-    named = {name: values[problem.parts.symbols.value(name)] for name in sampled}
-    smooths = {"smooths": smooth.smooths(report.levels, report.rung_positions)} if smooth else {}
-    return ladder_groups(report, named) | smooths
-
-
-@dataclass(frozen=True)
-class _Examiner:
-    """Judges draws on named parameters, paths and trends: never on weights, and never on fresh noise."""
-
-    problem: Problem
-    plan: Plan
-    runs: Runs
-    horizon: int
-
-    def __call__(self, drawn: Draws) -> tuple[tuple[dict[str, Floats], xr.Dataset | None], Diagnostics]:
-        problem, system, smooth = self.problem, self.problem.system, self.runs.smooth
-        stream = int(np.random.default_rng([self.plan.seed, 2]).integers(2**31))
-        if smooth and not smooth.pinned:
-            output = smooth.generate(drawn.positions, stream)
-            drawn = replace(drawn, problems=(*drawn.problems, *smooth.found.problems))
-        else:
-            output = InProcess(problem.fit_program(generate=True)).generate(drawn.positions, stream)
-        if isinstance(self.plan.settings, Optimise):
-            note = (
-                "This is one best point, so its forecast's bands leave out what is unknown about the model."
-            )
-            return (output, None), diagnosed(drawn, None, (note,))
-        posterior = datasets.posterior(problem, output)
-        watched = scalars(posterior, [*system.parameters, *system.reported], WATCHED_TIMES)
-        future = predict(problem, posterior, output, self.horizon, self.plan.seed)
-        if future.sizes["draw"] == posterior.sizes["draw"]:
-            watched |= watched_trends(future, list(system.observations))
-        return (output, future), diagnosed(drawn, watched, self.runs.notes)

@@ -1,6 +1,7 @@
 """Choosing a solver and its step or tolerance, and checking those against a far more accurate solve."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from bnode_stan.model.expressions import Name
 from bnode_stan.model.model import Model
 from bnode_stan.problem.forcing import MAX_STEPS
 from bnode_stan.problem.problem import Problem
+from bnode_stan.program.fit import fit_program
+from bnode_stan.program.grid import Grid
+from bnode_stan.program.variables import ParameterLayout
 
 # No posterior mean moves by more than this many of its sds, since that is bounded by the error's sd.
 MOST_ERROR = 0.2
@@ -20,7 +24,7 @@ _STATE_ERROR = 1e-3  # of a state's largest value, which counts as MOST_ERROR
 
 
 def _densities(problem: Problem, positions: Floats) -> Floats:
-    engine = InProcess(problem.fit_program())
+    engine = InProcess(fit_program(problem))
     return np.array([engine.log_density(position) for position in positions])
 
 
@@ -36,7 +40,7 @@ def is_stiff(problem: Problem, positions: Floats) -> bool:
 def _references(problem: Problem) -> list[Problem]:
     """Far more accurate solvers. An adaptive one takes segments one by one, at 100 times the cost of short steps."""
     step, span = problem.stepping.step / 4, problem.data.points.numbers[-1] - problem.data.start
-    if problem.system.segmented and 2 * span / step < MAX_STEPS:
+    if problem.system.noisy_states and 2 * span / step < MAX_STEPS:
         return [problem.stepped(step=step)]
     return [problem.stepped(method=method, tolerance=1e-8) for method in ("rk45", "bdf")]
 
@@ -48,7 +52,7 @@ def step_error(problem: Problem, positions: Floats) -> float:
     """
     flat = positions.reshape(-1, positions.shape[-1])
     chosen = flat[np.unique(np.linspace(0, len(flat) - 1, _CHECKED_DRAWS).astype(int))]
-    if problem.stepping.method != "rk4":
+    if problem.stepping.adaptive:
         return _tolerance_error(problem, chosen[::4])
     fixed = _densities(problem, chosen)
     for reference in _references(problem):
@@ -63,7 +67,7 @@ def step_error(problem: Problem, positions: Floats) -> float:
 def _tolerance_error(problem: Problem, positions: Floats) -> float:
     """Of the likelihood's terms or of the states. Those are solved without derivatives, and so less closely."""
     own, exact = (
-        InProcess(variant.fit_program(generate=True)).generate(positions, 1)
+        InProcess(fit_program(variant, generate=True)).generate(positions, 1)
         for variant in (problem, _tightened(problem))
     )
     with np.errstate(all="ignore"):
@@ -85,7 +89,7 @@ def _tightened(problem: Problem) -> Problem:
 
 def may_refine(model: Model, problem: Problem) -> bool:
     stepping = problem.stepping
-    return not model.step if stepping.method == "rk4" else stepping.tolerance > 2 * _LEAST_TOLERANCE
+    return stepping.tolerance > 2 * _LEAST_TOLERANCE if stepping.adaptive else not model.step
 
 
 def refined(problem: Problem, error: float, positions: Floats) -> Problem:
@@ -93,7 +97,7 @@ def refined(problem: Problem, error: float, positions: Floats) -> Problem:
 
     An adaptive solver gets tighter tolerances.
     """
-    if problem.stepping.method != "rk4":
+    if problem.stepping.adaptive:
         return _tightened(problem)
     period = problem.data.clock.spacing.length
     present = max(round(period / problem.stepping.step), 1)
@@ -101,3 +105,25 @@ def refined(problem: Problem, error: float, positions: Floats) -> Problem:
     if wanted <= _FINEST:
         return problem.stepped(step=period / wanted)
     return problem.stepped(method="bdf" if is_stiff(problem, positions) else "rk45")
+
+
+def improved(model: Model, problem: Problem, positions: Floats, error: float, allowed: float) -> Problem:
+    """The problem itself if its solver serves these (chains, draws) positions, or else one with a better solver."""
+    if (followed := following(problem, positions)) is not problem:
+        return followed
+    return (
+        refined(problem, error, positions[:, -1])
+        if error > allowed and may_refine(model, problem)
+        else problem
+    )
+
+
+def following(problem: Problem, positions: Floats) -> Problem:
+    """This problem if its steps follow the terms in t at these draws, or else one whose steps do."""
+    if not problem.forcing.moving:
+        return problem
+    draws = ParameterLayout(problem).named(InProcess(fit_program(problem)).constrain(positions))
+    wanted, data = problem.forcing_at(draws), problem.data
+    if not wanted.outruns(Grid(problem, data.start, data.points, problem.knots).edges):
+        return problem
+    return replace(problem, followed=replace(wanted, moving=problem.forcing.moving + wanted.moving))

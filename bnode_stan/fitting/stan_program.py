@@ -17,20 +17,20 @@ from bnode_stan.draws import summary
 from bnode_stan.draws.diagnostics import Diagnostics
 from bnode_stan.draws.netcdf import arrays_dataset
 from bnode_stan.engines.protocol import StanProgram
-from bnode_stan.engines.stanli import InProcess
+from bnode_stan.engines.stanli import Bridged, InProcess
 from bnode_stan.errors import InputError
+from bnode_stan.fitting.methods import METHODS, sampling_for
+from bnode_stan.fitting.methods.density import DensitySampling
+from bnode_stan.fitting.plan import Plan
 from bnode_stan.fitting.progress import progress_bar
-from bnode_stan.fitting.sampling import Plan, Runs, sampler_settings, usable_cores
 from bnode_stan.fitting.until_converged import diagnosed, sample_enough
 from bnode_stan.results.tempering_groups import ladder_groups
 from bnode_stan.samplers.draws import Draws
-from bnode_stan.samplers.optimise import Optima, best_starts, random_starts
-from bnode_stan.samplers.settings import Optimise
+from bnode_stan.samplers.optimise import best_starts, random_starts
 from bnode_stan.samplers.stan_targets import BridgeStanTarget, StanTarget
 from bnode_stan.samplers.target import Target
-from bnode_stan.samplers.threads import Workers
 
-_SAMPLERS = ("pt", "adaptive-pt", "rwmh", "sgld", "map")
+_SAMPLERS = [name for name, method in METHODS.items() if method.any_program]
 _Variables = dict[str, Floats]
 
 
@@ -69,10 +69,9 @@ def sample_stan(
     Convergence is judged on every parameter.
     """
     check("sampler", sampler, _SAMPLERS.__contains__, f"one of {', '.join(_SAMPLERS)} for a Stan program")
-    folder = None if checkpoints is None else Path(checkpoints)
-    cores = usable_cores() if cores is None else cores
-    chosen = sampler_settings(sampler, settings)
-    plan = Plan(chosen, "stanli", chains, warmup, draws, thin, cores, seed, folder, budget)
+    plan = Plan(chains, warmup, draws, thin, cores, seed, budget, checkpoints)
+    kind, chosen = sampling_for(sampler, settings)
+    assert issubclass(kind, DensitySampling)
     target, constrain, generate = _opened(program, data, seed)
     if target.size == 0:
         raise InputError("The program has no parameters, so there is nothing to sample. Declare some.")
@@ -80,14 +79,15 @@ def sample_stan(
     def examine(drawn: Draws) -> tuple[_Variables, Diagnostics]:
         parameters = constrain(drawn.positions)
         watched = summary.scalars(_draws_dataset(parameters), parameters)
-        return parameters, diagnosed(drawn, None if isinstance(run, Optima) else watched)
+        return parameters, diagnosed(drawn, None if kind.one_point else watched)
 
     with threadpool_limits(1), progress_bar(progress) as report:
+        sampling = kind(chosen, plan, report)
         starts = random_starts(target, 4 * chains, np.random.default_rng([seed, 0]))
-        if not isinstance(chosen, Optimise):
-            starts = best_starts(target, starts, chains, Workers(cores))
-        run = Runs(plan, report).on_target(target, starts)
-        drawn, parameters, diagnostics = sample_enough(run, plan, examine)
+        if not kind.one_point:
+            starts = best_starts(target, starts, chains, sampling.workers)
+        run = sampling.on_target(target, starts, sampling.metric(target, starts))
+        drawn, parameters, diagnostics = sample_enough(run, sampling, examine)
     # A failure in generated quantities must not take the parameters with it.
     groups = {
         "posterior": _draws_dataset(generate(drawn.positions) | parameters),
@@ -112,7 +112,7 @@ def _opened(
     if hasattr(program, "log_density_gradient"):
         if data is not None:
             raise InputError("A BridgeStan model already holds its data. Leave out data.")
-        engine = _Bridged(program)
+        engine = Bridged(program)
         return BridgeStanTarget(program), engine.constrain, lambda x: engine.generate(x, seed)
     check("program", program or 0, lambda x: isinstance(x, str | Path), "a .stan file or a BridgeStan model")
     try:
@@ -126,10 +126,3 @@ def _opened(
     bound = StanProgram(code, values)
     own = InProcess(bound)
     return StanTarget(bound), own.constrain, lambda x: own.generate(x, seed)
-
-
-class _Bridged(InProcess):
-    """The engine's output, read from a model that is already built."""
-
-    def __init__(self, model: Any) -> None:
-        self.__dict__["_bridge"] = model

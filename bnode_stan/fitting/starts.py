@@ -1,8 +1,5 @@
 """Where chains start: guesses from the priors and the data, climbed a little."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
@@ -10,73 +7,33 @@ from numpy.typing import NDArray
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.stanli import InProcess
 from bnode_stan.errors import InputError
-from bnode_stan.model.expressions import evaluate, names
-from bnode_stan.model.structure import hazard, is_infection
-from bnode_stan.model.system import scale
+from bnode_stan.fitting.solver_choice import following, is_stiff, may_refine, refined, step_error
+from bnode_stan.model.expressions import names
+from bnode_stan.model.model import Model
+from bnode_stan.model.system import System
+from bnode_stan.problem.bind import Bound, bind_dataset
+from bnode_stan.problem.parameterisation import FlowNoise
 from bnode_stan.problem.problem import Problem
-from bnode_stan.problem.scales import typical_values
 from bnode_stan.problem.sketch import Sketch
-from bnode_stan.program.variables import coordinates, named_groups
+from bnode_stan.program.fit import fit_program
+from bnode_stan.program.variables import ParameterLayout, Values
 from bnode_stan.samplers.optimise import Optimum, optimise
 from bnode_stan.samplers.settings import Optimise
 from bnode_stan.samplers.stan_targets import StanTarget
 from bnode_stan.samplers.threads import Workers
 
-Values = dict[str, Any]
-
 _SCREENED = 128  # prior draws tried, when the ODE is exact and its posterior may have many modes
 _CLIMBED = 12
+_GROSS_ERROR = 0.5  # nats, at a start; smaller errors are judged on the draws
 _NEGLIGIBLE = 8.0  # nats below the best mode
 
 
-def guesses(
+def guessed_positions(
     problem: Problem, sketch: Sketch, count: int, rng: Generator, reach: float = 0.96
-) -> list[Values]:
-    """Values for every Stan parameter. Named ones cover the middle `reach` of their priors evenly."""
-    system, symbols = problem.system, problem.parts.symbols
-    found: list[Values] = [{"beta": []} for _ in range(count)]
-    for name, prior in system.parameters.items():
-        levels = 0.5 + reach * ((rng.permutation(count) + rng.random(count)) / count - 0.5)
-        drawn = prior.quantile(levels[:, None], problem.known)
-        for values, value in zip(found, drawn, strict=True):
-            values[symbols.value(name)] = np.resize(value, problem.shape_of(name))
-    whitened, path = problem.parts.whitened, _path_guess(problem, sketch)
-    for values in found:
-        values |= path
-        for network in system.networks:
-            for layer, shape in zip(network.layer_names[:-1], network.shapes, strict=False):
-                values[symbols.of("w", layer)] = network.layers.prior_scale * rng.standard_normal(shape)
-            last = ("residual", network.name) if network == whitened else ("w", network.layer_names[-1])
-            values[symbols.of(*last)] = 0.01 * rng.standard_normal(network.shapes[-1])
-    return found
-
-
-def _path_guess(problem: Problem, sketch: Sketch) -> Values:
-    system, data, knots, of = problem.system, problem.data, problem.knots, problem.parts.symbols.of
-    values: Values = {
-        of("z", flow.name): np.zeros((len(knots), data.n_series)) for flow in system.noisy_flows
-    }
-
-    def at_knots(table: Floats) -> Floats:
-        return np.array([np.interp(knots, data.points.numbers, row) for row in table])
-
-    if system.segmented:
-        values["knots"] = np.zeros((len(system.states), data.n_series * len(knots)))
-        for row, state in zip(values["knots"], system.states, strict=True):
-            if state in sketch.observed:
-                centre, spread = (problem.scales[scale(kind, state).text] for kind in ("centre", "spread"))
-                row[:] = (at_knots(sketch.observed[state]).ravel() - centre) / spread
-    if column := problem.centring.column:
-        flow = problem.centring.flows[0]
-        share = 1.0 if system.counts_incidence(column) else 0.3
-        if is_infection(system, flow):
-            share /= float(np.max(typical_values(sketch, problem.scales)[str(flow.source)])) or 1
-        values[of("z", flow.name)] = problem.pinned(column) * np.log(problem.amounts(column) * share)
-    else:
-        for flow in problem.centring.flows:
-            usual = float(np.median(np.abs(evaluate(hazard(flow), typical_values(sketch, problem.scales)))))
-            values[of("z", flow.name)] += np.log(usual if 0 < usual < np.inf else 1)
-    return values
+) -> Floats:
+    """Unconstrained points whose named parameters cover the middle `reach` of their priors evenly."""
+    guesses = ParameterLayout(problem).guesses(sketch, count, rng, reach)
+    return np.array(list(map(InProcess(fit_program(problem)).unconstrain, guesses)))
 
 
 class _Climbable(StanTarget):
@@ -92,28 +49,25 @@ class _Climbable(StanTarget):
         return 0.0, np.zeros(self.size)
 
 
-def _held(problem: Problem, engine: InProcess) -> NDArray[np.bool_]:
-    """What a mode misplaces when there is process noise.
+def _held(system: System) -> set[str]:
+    """The parameters and layers to hold fixed while optimising, if the model has process noise.
 
-    The noise's size would shrink to nothing, or the path would pass through every datum and leave the
-    observations with none. Hidden weights are more typical as they were drawn.
+    At the mode, the process noise shrinks towards zero, or the path passes through every datum and the observation
+    noise does. Both are far from the posterior's mass. Hidden weights too are more typical as they were drawn.
     """
-    system, symbols = problem.system, problem.parts.symbols
     if not system.noise:
-        return np.zeros(engine.size, dtype=bool)
-    sizes = names(system.noise.timescale, *system.noise.sizes.values())
+        return set()
+    held = names(system.noise.timescale, *system.noise.sizes.values())
     for seen in system.observations.values():
-        sizes |= names(*seen.arguments.values()) - names(seen.centre)
-    held = [symbols.value(name) for name in sizes]
-    held += [symbols.of("w", layer) for network in system.networks for layer in network.layer_names[:-1]]
-    return coordinates(engine, dict.fromkeys(held, True))
+        held |= names(*seen.arguments.values()) - names(seen.centre)
+    return held | {layer for network in system.networks for layer in network.layer_names[:-1]}
 
 
 def climbed(problem: Problem, candidates: list[Values], count: int, workers: Workers) -> list[Optimum]:
     """The ends of climbs from the `count` best candidates, the highest first. Empty if none is possible."""
-    program = problem.fit_program()
+    program, layout = fit_program(problem), ParameterLayout(problem)
     target, engine = _Climbable(program), InProcess(program)
-    target.held, target.groups = _held(problem, engine), named_groups(problem, engine)
+    target.held, target.groups = layout.mask(_held(problem.system)), layout.groups()
     positions = [engine.unconstrain(values) for values in candidates]
     heights = np.array(workers.share(target.log_density, positions))
     best = [positions[i] for i in np.argsort(-heights, kind="stable")[:count] if heights[i] > -np.inf]
@@ -132,12 +86,12 @@ def _through_noise(
     relaxed: Problem, sketch: Sketch, count: int, rng: Generator, workers: Workers
 ) -> list[Values]:
     """Parameters that fit a path tied to the data, which has far fewer false modes than the exact ODE."""
-    ends = climbed(relaxed, guesses(relaxed, sketch, 4 * count, rng), count, workers)
-    engine = InProcess(relaxed.fit_program())
+    ends = climbed(relaxed, ParameterLayout(relaxed).guesses(sketch, 4 * count, rng), count, workers)
+    engine = InProcess(fit_program(relaxed))
     return [engine.generate(end.position, 1) for end in ends]
 
 
-def find_starts(
+def _find_starts(
     problem: Problem,
     sketch: Sketch,
     relaxed: tuple[Problem, Sketch] | None,
@@ -146,17 +100,17 @@ def find_starts(
     workers: Workers,
 ) -> tuple[Problem, Floats] | None:
     """A start for each chain, and the problem in the form that they are for. None if no guess is possible."""
-    system = problem.system
+    system, layout, form = problem.system, ParameterLayout(problem), problem.parameterisation
     if system.noise:
-        ends = climbed(problem, guesses(problem, sketch, 16 * chains, rng, 0.8), chains + 2, workers)
-        if not ends and problem.centring.flows:  # a flow that stops has no log amount
-            return find_starts(replace(problem, may_centre=False), sketch, None, chains, rng, workers)
+        ends = climbed(problem, layout.guesses(sketch, 16 * chains, rng, 0.8), chains + 2, workers)
+        if not ends and isinstance(form, FlowNoise) and form.centred:  # a flow that stops has no log amount
+            return _find_starts(problem.plain(), sketch, None, chains, rng, workers)
         return (
             (problem, np.resize([end.position for end in ends], (chains, len(ends[0].position))))
             if ends
             else None
         )
-    candidates = guesses(problem, sketch, _SCREENED, rng)
+    candidates = layout.guesses(sketch, _SCREENED, rng)
     ends = [] if system.networks and relaxed else climbed(problem, candidates, _CLIMBED, workers)
     if relaxed:
         shared = [
@@ -175,3 +129,53 @@ def _far_apart(ends: list[Optimum], chains: int) -> Floats:
     while len(chosen) < chains:
         chosen.append(int(np.linalg.norm(good[:, None] - good[chosen], axis=-1).min(axis=1).argmax()))
     return good[chosen]
+
+
+def find_solver_and_starts(
+    bound: Bound, chains: int, rng: Generator, workers: Workers
+) -> tuple[Problem, Floats]:
+    """The problem with a solver that can solve it, and a good start for each chain."""
+    model, _, problem, sketch = bound
+    if not (problem.system.parameters or problem.system.networks or problem.system.noise):
+        raise InputError("The model has no unknown parameters, so there is nothing to fit. Give one a prior.")
+    probes = guessed_positions(problem, sketch, 5, rng, 0.6)
+    undecided = model.solver == "auto" and problem.stepping.method == "rk45"
+    if undecided and is_stiff(problem, probes):
+        problem = problem.stepped(method="bdf")
+    relaxed = _relaxed(model, problem)
+    while True:
+        found = _find_starts(problem, sketch, relaxed, chains, rng, workers)
+        error = np.inf
+        if found:
+            problem, probes = following(*found), found[1]
+            error = step_error(problem, probes[:1]) if may_refine(model, problem) else 0
+        if error < _GROSS_ERROR:
+            if undecided:  # the priors' guesses may be stiffer than the posterior, or less so
+                problem = problem.stepped(method="bdf" if is_stiff(problem, probes) else "rk45")
+            return problem, probes
+        if not (found or (not problem.stepping.adaptive and may_refine(model, problem))):
+            raise InputError(
+                "The density is zero, or the solve fails, at every start tried. Check for a log or a root of "
+                "something that can be negative, an sd that can be zero, a compartment that starts or goes "
+                "below zero, and priors that exclude the data. For a stiff system, try --solver bdf."
+            )
+        problem = refined(problem, error, probes)
+
+
+def _relaxed(model: Model, problem: Problem) -> tuple[Problem, Sketch] | None:
+    """The same equations on segments, if they are exact and every state can be pinned to its data."""
+    system = problem.system
+    if (
+        system.noise
+        or system.flows
+        or problem.stepping.method == "bdf"
+        or len(problem.data.points.numbers) < 4
+    ):
+        return None
+    same = {
+        name: value
+        for name, value in problem.scales.items()
+        if name.startswith(("centres", "spreads", "gains"))
+    }
+    loosened = model.with_noise(True, solver="rk4", scales=same)
+    return bind_dataset(loosened, problem.data)

@@ -2,42 +2,23 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from bnode_stan.arrays import Floats
 from bnode_stan.draws.diagnostics import LEAST_ESS, Diagnostics, judge
-from bnode_stan.fitting.sampling import Plan
+from bnode_stan.fitting.methods.base import Sampling
 from bnode_stan.samplers.draws import Draws
 from bnode_stan.samplers.optimise import Optima
 from bnode_stan.samplers.runner import Run
-from bnode_stan.samplers.settings import Langevin, RandomWalk, SmoothTempering, Tempering
 
 Output = TypeVar("Output")
 
 _MOST_DRAWS = 100_000
 _MOST_VALUES = 400_000_000  # over all draws, which is 3.2 GB
 _LEAST_GROWTH = 1.1
-_TEMPERED_ESS = 1500  # a mode's weight then has an error of about 0.015, so 0.05 is three of them
-
-
-@dataclass(frozen=True)
-class _Effort:
-    """`first_draws` are over all chains; fewer than 1,000 would leave the outer quantiles to a handful."""
-
-    first_draws: int = 1000
-    budget: int = 2_000_000
-    ess: int = LEAST_ESS
-
-
-_EFFORTS: dict[type, _Effort] = {
-    RandomWalk: _Effort(2000, 4_000_000),
-    Langevin: _Effort(2000),
-    Tempering: _Effort(4000, 4_000_000, _TEMPERED_ESS),
-    SmoothTempering: _Effort(4000, 2_000_000, _TEMPERED_ESS),
-}
 
 
 def diagnosed(drawn: Draws, watched: dict[str, Floats] | None, notes: tuple[str, ...] = ()) -> Diagnostics:
@@ -56,27 +37,30 @@ def diagnosed(drawn: Draws, watched: dict[str, Floats] | None, notes: tuple[str,
 
 
 def sample_enough(
-    run: Run | Optima, plan: Plan, examine: Callable[[Draws], tuple[Output, Diagnostics]], values: int = 1
+    run: Run | Optima,
+    sampling: Sampling,
+    examine: Callable[[Draws], tuple[Output, Diagnostics]],
+    values: int = 1,
 ) -> tuple[Draws, Output, Diagnostics]:
-    """`values` is about how many numbers are kept of each draw."""
+    """Ask for more draws until `examine` passes them. `values` is about how many numbers are kept of each draw."""
     room = min(_MOST_DRAWS, _MOST_VALUES / values)
-    effort = _EFFORTS.get(type(plan.settings), _Effort())
-    count = plan.draws or max(math.ceil(effort.first_draws / plan.chains), 50)
+    plan = sampling.plan
+    count = plan.draws or max(math.ceil(sampling.first_draws / plan.chains), 50)
     while True:
         drawn = run.draws(count)
         output, diagnostics = examine(drawn)
-        if isinstance(run, Optima) or (diagnostics.converged and diagnostics.ess >= effort.ess):
+        if sampling.one_point or (diagnostics.converged and diagnostics.ess >= sampling.ess):
             return drawn, output, diagnostics
         # Aim a little past the length that the ESS asks for, but at most double, and keep within the budget.
-        reached = np.nan_to_num(min(diagnostics.ess / effort.ess, diagnostics.tail_ess / LEAST_ESS))
+        reached = np.nan_to_num(min(diagnostics.ess / sampling.ess, diagnostics.tail_ess / LEAST_ESS))
         wanted = float(np.clip(1.2 / max(reached, 0.1), 1.4, 2))
-        affordable = (plan.budget or effort.budget) / drawn.evaluations
+        affordable = (plan.budget or sampling.budget) / drawn.evaluations
         growth = min(wanted, affordable, room / (count * plan.chains))
         if plan.draws or growth < _LEAST_GROWTH:
             break
         count = 50 * math.ceil(count * growth / 50)
     if diagnostics.converged:
-        rough = f"At an ESS below {effort.ess:,}, the weights of separate modes may be off by over 0.05."
+        rough = f"At an ESS below {sampling.ess:,}, the weights of separate modes may be off by over 0.05."
         diagnostics = replace(diagnostics, notes=(*diagnostics.notes, rough))
     elif not plan.draws and affordable >= _LEAST_GROWTH:
         full = f"Sampling stopped at {count * plan.chains:,} draws, the most that are kept. Raise --thin."

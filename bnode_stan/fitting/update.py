@@ -6,7 +6,6 @@ from importlib.metadata import version
 import numpy as np
 import pandas as pd
 import xarray as xr
-from threadpoolctl import threadpool_limits
 
 from bnode_stan.arrays import Floats
 from bnode_stan.data.frame import SERIES, TIME
@@ -21,8 +20,7 @@ from bnode_stan.engines.metric import Metric
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.engines.stanli import InProcess
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.progress import Report, progress_bar
-from bnode_stan.fitting.sampling import Plan
+from bnode_stan.fitting.methods.base import Sampling
 from bnode_stan.fitting.until_converged import diagnosed, sample_enough
 from bnode_stan.pretrained.library import functions_block, stan, stan_file
 from bnode_stan.pretrained.model import Forecaster
@@ -39,8 +37,9 @@ from bnode_stan.results.forecaster_fit import (
     projection_group,
 )
 from bnode_stan.samplers.draws import Draws
-from bnode_stan.samplers.nuts.chains import Nuts, NutsChains
+from bnode_stan.samplers.nuts.chains import NutsChains
 from bnode_stan.samplers.runner import Run
+from bnode_stan.samplers.settings import Nuts
 from bnode_stan.samplers.stan_targets import StanTarget
 from bnode_stan.wording import quoted
 
@@ -50,22 +49,21 @@ _WATCHED_SERIES = 10  # The least of thousands of rough estimates of an ESS woul
 
 
 def fit_forecaster(
-    model: Forecaster, frame: pd.DataFrame, plan: Plan, horizon: int, progress: bool, others: list[str]
+    model: Forecaster, frame: pd.DataFrame, sampling: Sampling, horizon: int, others: list[str]
 ) -> ForecasterFit:
     """`others` names any options that were given, and that only a `Model` can honour."""
     check_reach(horizon)
-    if unsuited := [*others, *["sampler"] * (not isinstance(plan.settings, Nuts))]:
+    if unsuited := [*others, *["sampler"] * (not isinstance(sampling.settings, Nuts))]:
         raise InputError(
             f"The pretrained forecaster takes no {unsuited[0]}. Leave it out, or fit the epidemic model."
         )
     model, frame = model.settled(frame)
     frame = model.recent(frame)
     laid = laid_out(model, frame)
-    with threadpool_limits(1), progress_bar(progress) as report:
-        reader = Reader(laid.panel, model.weights)
-        hindsight = reader.hindsight()
-        groups, diagnostics = _updated(hindsight, laid, plan, report)
-        groups |= _projections(reader, hindsight, laid)
+    plan, reader = sampling.plan, Reader(laid.panel, model.weights)
+    hindsight = reader.hindsight()
+    groups, diagnostics = _updated(hindsight, laid, sampling)
+    groups |= _projections(reader, hindsight, laid)
     seen = xr.DataArray(
         np.where(laid.censored, np.nan, laid.panel.values), {TIME: laid.times, SERIES: laid.names}
     )
@@ -97,25 +95,26 @@ def _projections(reader: Reader, hindsight: Hindsight, laid: Laid) -> dict[str, 
 
 
 def _updated(
-    hindsight: Hindsight, laid: Laid, plan: Plan, report: Report
+    hindsight: Hindsight, laid: Laid, sampling: Sampling
 ) -> tuple[dict[str, xr.Dataset], Diagnostics]:
     """The groups of the update's draws, and whether its chains converged."""
-    count = len(laid.names)
+    plan, count = sampling.plan, len(laid.names)
     data = {"N": count, "n_totals": len(hindsight.totals), "sums": hindsight.sums, "totals": hindsight.totals}
     program = StanProgram(functions_block("update") + stan_file("posterior"), data)
     starts = np.random.default_rng([plan.seed, 0]).standard_normal((plan.chains, 3 * count + 2 * (count > 1)))
-    assert isinstance(plan.settings, Nuts)
-    settings = replace(plan.settings, target_acceptance=plan.settings.target_acceptance or _ACCEPTANCE)
+    settings = replace(
+        sampling.settings, target_acceptance=sampling.settings.target_acceptance or _ACCEPTANCE
+    )
     engine = (Compiled if plan.engine == "cmdstan" else InProcess)(program)
     chains = NutsChains(
-        engine, StanTarget(program), settings, plan.cores, starts, Metric(np.ones(starts.shape[1]))
+        engine, StanTarget(program), settings, sampling.cores, starts, Metric(np.ones(starts.shape[1]))
     )
     run = Run(
         chains,
         seed=plan.seed,
         warmup=_WARMUP if plan.warmup is None else plan.warmup,
         thin=plan.thin,
-        progress=report,
+        progress=sampling.progress,
     )
 
     def examine(drawn: Draws) -> tuple[xr.Dataset, Diagnostics]:
@@ -126,7 +125,7 @@ def _updated(
             drawn, scalars(watched.squeeze(SERIES, drop=True) if count == 1 else watched, map(str, watched))
         )
 
-    drawn, posterior, diagnostics = sample_enough(run, plan, examine, 2 * starts.shape[1])
+    drawn, posterior, diagnostics = sample_enough(run, sampling, examine, 2 * starts.shape[1])
     statistics = xr.Dataset(
         {name: (("chain", "draw"), x) for name, x in drawn.statistics.items()},
         posterior["bias"].isel({SERIES: 0}, drop=True).coords,

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from numpy.random import Generator
 
 from bnode_stan.arrays import Floats
@@ -13,11 +12,11 @@ from bnode_stan.data.frame import SERIES
 from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.engines.stanli import InProcess
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.preparing import prepare
-from bnode_stan.fitting.starts import Values, climbed, guesses
-from bnode_stan.model.model import Model
-from bnode_stan.problem.bind import bind
+from bnode_stan.fitting.starts import climbed, find_solver_and_starts
+from bnode_stan.problem.bind import Bound
 from bnode_stan.problem.problem import Problem
+from bnode_stan.program.fit import fit_program
+from bnode_stan.program.variables import ParameterLayout, Values
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.load import load
 from bnode_stan.samplers.threads import Workers
@@ -26,16 +25,17 @@ Start = Fit | str | Path | None
 
 
 def starting_points(
-    model: Model, frame: pd.DataFrame, start: Start, chains: int, rng: Generator, workers: Workers
+    bound: Bound, start: Start, chains: int, rng: Generator, workers: Workers
 ) -> tuple[Problem, Floats]:
     """The problem, which does not depend on the start, and a point for each chain."""
     check("start", start, lambda given: isinstance(given, Fit | str | Path), 'a Fit, its file, or "prior"')
     if start is None:
-        return prepare(model, frame, chains, rng, workers)
-    problem, sketch = bind(model, frame)
+        return find_solver_and_starts(bound, chains, rng, workers)
+    model, _, problem, sketch = bound
+    layout = ParameterLayout(problem)
     if start == "prior":
-        engine = InProcess(problem.fit_program())
-        drawn = [engine.unconstrain(guesses(problem, sketch, 1, rng, 1.0)[0]) for _ in range(10 * chains)]
+        engine = InProcess(fit_program(problem))
+        drawn = [engine.unconstrain(layout.guesses(sketch, 1, rng, 1.0)[0]) for _ in range(10 * chains)]
         sound = [position for position in drawn if engine.log_density(position) > -np.inf]
         if not sound:
             raise InputError("The solve fails at every draw from the priors that was tried. Leave out start.")
@@ -46,22 +46,23 @@ def starting_points(
     ):
         problem = replace(problem, stepping=earlier.stepping)
     candidates = [
-        _overlaid(problem, values, earlier, rng) for values in guesses(problem, sketch, chains, rng)
+        _overlaid(problem, layout.stan_names, values, earlier, rng)
+        for values in layout.guesses(sketch, chains, rng)
     ]
     ends = climbed(problem, candidates, chains, workers)
     if not ends:  # the new data rule the old draws out
-        return prepare(model, frame, chains, rng, workers)
+        return find_solver_and_starts(bound, chains, rng, workers)
     return problem, np.resize([end.position for end in ends], (chains, len(ends[0].position)))
 
 
-def _overlaid(problem: Problem, values: Values, earlier: Fit, rng: Generator) -> Values:
+def _overlaid(
+    problem: Problem, stan_names: dict[str, str], values: Values, earlier: Fit, rng: Generator
+) -> Values:
     """A guess, with one earlier draw's parameters and weights wherever their names and shapes agree."""
-    posterior, system, symbols = earlier.tree["posterior"].to_dataset(), problem.system, problem.parts.symbols
+    posterior, system = earlier.tree["posterior"].to_dataset(), problem.system
     draw = posterior.isel({dim: rng.integers(posterior.sizes[dim]) for dim in ("chain", "draw")})
     if SERIES in draw.dims:
         draw = draw.reindex({SERIES: problem.data.series})
-    stan_names = {name: symbols.value(name) for name in system.parameters}
-    stan_names |= {layer: symbols.of("w", layer) for net in system.networks for layer in net.layer_names}
     taken = {}
     for name, stan in stan_names.items():
         if stan in values and tree_name(name) in draw and draw[tree_name(name)].shape == values[stan].shape:

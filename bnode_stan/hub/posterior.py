@@ -15,11 +15,11 @@ from bnode_stan.engines.stanli import InProcess
 from bnode_stan.hub.program import NETWORK_WEIGHTS, Field, forecast_program, simulate, training_program
 from bnode_stan.hub.windows import STRETCH_WEEKS, Windows
 from bnode_stan.samplers.draws import Draws
-from bnode_stan.samplers.nuts.chains import Nuts, NutsChains
+from bnode_stan.samplers.nuts.chains import NutsChains
 from bnode_stan.samplers.nuts.metric_adaptation import first_metric
 from bnode_stan.samplers.optimise import best_starts, optimise
 from bnode_stan.samplers.runner import Progress, Run
-from bnode_stan.samplers.settings import Optimise
+from bnode_stan.samplers.settings import Nuts, Optimise
 from bnode_stan.samplers.stan_targets import StanTarget
 from bnode_stan.samplers.threads import Workers
 

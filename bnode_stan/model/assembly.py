@@ -6,12 +6,13 @@ from graphlib import CycleError, TopologicalSorter
 from bnode_stan.errors import InputError
 from bnode_stan.model.builder import RESERVED, Builder
 from bnode_stan.model.expressions import Call, Expression, Name, Number, names, substitute, total
+from bnode_stan.model.networks import Network
 from bnode_stan.model.neural_ode import add_neural_ode
-from bnode_stan.model.observations import Observation, observation
+from bnode_stan.model.observations import observation
 from bnode_stan.model.parsing import MAX_DEPTH, parse, parse_distribution, spelling
 from bnode_stan.model.process_noise import noise_section, process_noise
 from bnode_stan.model.schema import Description
-from bnode_stan.model.system import Flow, Network, System
+from bnode_stan.model.system import Flow, System
 from bnode_stan.model.weekdays import add_weekdays
 from bnode_stan.wording import located, suggestion
 
@@ -225,8 +226,7 @@ def _log_positive_states(builder: Builder) -> None:
         for network in builder.networks
     ]
     builder.observations = {
-        column: Observation(seen.family, {role: substitute(x, natural) for role, x in seen.arguments.items()})
-        for column, seen in builder.observations.items()
+        column: seen.substituted(natural) for column, seen in builder.observations.items()
     }
 
 
@@ -246,7 +246,7 @@ def _per_series(system: System, description: Description) -> frozenset[str]:
     noise = [system.noise.timescale, *system.noise.sizes.values()] if system.noise else []
     if shared := names(*noise) & set(description.per_series):
         raise InputError(f"per_series names {min(shared)}, but all series share their process noise's size.")
-    later = system.mentioned(*noise, *system.equations.values(), *(flow.rate for flow in system.flows))
+    later = system.mentioned(*noise, *system.rates)
     starting = system.mentioned(*system.initial.values()) - later
     return frozenset(
         name

@@ -7,11 +7,12 @@ from functools import partial
 
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import ZERO, Expression, Name, Number, call, names
+from bnode_stan.model.networks import Network
 from bnode_stan.model.observations import Observation
 from bnode_stan.model.parsing import Scope, parse, parse_distribution, refuse_lookalikes, spelling
 from bnode_stan.model.priors import PRIORS, Prior, prior
 from bnode_stan.model.schema import Description, Term
-from bnode_stan.model.system import COLUMN_SCALES, DAY, SPACING, TIME_NAME, Flow, Network, scale
+from bnode_stan.model.system import COLUMN_SCALES, DAY, SPACING, TIME_NAME, Flow, scale
 from bnode_stan.wording import suggestion
 
 RESERVED = (TIME_NAME, "time", "chain", "draw", "series")

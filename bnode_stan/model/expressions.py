@@ -47,6 +47,7 @@ class Call(_Arithmetic):
 
 Expression = Number | Name | Call
 Operand = _Arithmetic | float
+Shape = tuple[str, ...]  # the names of some dimensions, such as ("time", "series")
 ZERO, ONE = Number(0.0), Number(1.0)
 
 
@@ -111,6 +112,13 @@ def names(*trees: Expression) -> set[str]:
         elif isinstance(tree, Call):
             found |= names(*tree.arguments)
     return found
+
+
+def shape(tree: Expression, dimensions: Mapping[str, Shape]) -> Shape:
+    """The dimensions that the tree varies along, given those of its names. Operands broadcast by name."""
+    if isinstance(tree, Call):
+        return tuple(dict.fromkeys(along for part in tree.arguments for along in shape(part, dimensions)))
+    return dimensions.get(tree.text, ()) if isinstance(tree, Name) else ()
 
 
 def substitute(tree: Expression, replacements: Mapping[str, Expression]) -> Expression:

@@ -5,10 +5,11 @@ from itertools import pairwise
 from bnode_stan.errors import InputError
 from bnode_stan.model.builder import Builder
 from bnode_stan.model.expressions import ONE, ZERO, Expression, Name, Number, call, total
+from bnode_stan.model.networks import Network
 from bnode_stan.model.observations import Observation
 from bnode_stan.model.priors import Prior, standard_prior
 from bnode_stan.model.schema import NeuralOdeSection
-from bnode_stan.model.system import PACE, TOTAL, Flow, Network, scale
+from bnode_stan.model.system import PACE, TOTAL, Flow, scale
 from bnode_stan.wording import located, suggestion
 
 _LINKS = {"positive": "log", "logit": "logit"}

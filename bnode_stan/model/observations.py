@@ -1,31 +1,90 @@
-"""Observation families."""
+"""How a column is observed: a signal from the model, then steps of reporting, then a family of random error."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
 from bnode_stan.errors import InputError
-from bnode_stan.model.expressions import Call, Expression, call
+from bnode_stan.model.expressions import Call, Expression, call, substitute
 from bnode_stan.model.parsing import Distribution
 from bnode_stan.wording import suggestion
 
+
+@dataclass(frozen=True)
+class Family:
+    """A distribution of observations: the names of its arguments, and how Stan scores it and draws from it.
+
+    `scored` is the arguments of the `density`, and `draw` makes {n} draws. In both, {0}, {1}, ... stand for the
+    family's arguments, and {trials} for a binomial's n. A density that ends in _lpmf is one of counts.
+    """
+
+    roles: tuple[str, ...]
+    density: str
+    scored: str
+    draw: str
+
+
 FAMILIES = {
-    "normal": ("mean", "sd"),
-    "lognormal": ("log_mean", "sd"),
-    "student_t": ("df", "mean", "sd"),
-    "poisson": ("mean",),
-    "neg_binomial": ("mean", "phi"),
-    "robust_neg_binomial": ("mean", "phi", "share"),
-    "binomial": ("n", "p"),
+    "normal": Family(("mean", "sd"), "normal_lpdf", "{0}, {1}", "{0} + {1} .* gaussians_rng({n})"),
+    "lognormal": Family(
+        ("log_mean", "sd"), "lognormal_lpdf", "{0}, {1}", "exp({0} + {1} .* gaussians_rng({n}))"
+    ),
+    "student_t": Family(
+        ("df", "mean", "sd"), "student_t_lpdf", "{0}, {1}, {2}", "students_rng({0}, {1}, {2})"
+    ),
+    "poisson": Family(("mean",), "poisson_lpmf", "count_mean({0})", "counts_rng({n}, count_mean({0}))"),
+    "neg_binomial": Family(
+        ("mean", "phi"),
+        "neg_binomial_2_lpmf",
+        "count_mean({0}), {1}",
+        "dispersed_counts_rng({n}, count_mean({0}), {1})",
+    ),
+    "robust_neg_binomial": Family(
+        ("mean", "phi", "share"),
+        "robust_counts_lpmf",
+        "count_mean({0}), {1}, {2}",
+        "robust_counts_rng({n}, count_mean({0}), {1}, {2})",
+    ),
+    "binomial": Family(
+        ("n", "p"), "binomial_lpmf", "{trials}, probability({1})", "successes_rng({trials}, probability({1}))"
+    ),
 }
 
 
 @dataclass(frozen=True)
 class Observation:
+    """`written` has the family's arguments as the model states them, with the signal as their mean.
+
+    Each step of `reporting`, such as "weekdays", multiplies the signal by its factor before the family sees it.
+    """
+
     family: str
-    arguments: dict[str, Expression]
+    written: dict[str, Expression]
+    reporting: tuple[tuple[str, Expression], ...] = ()
+
+    def reported_with(self, step: str, factor: Expression) -> "Observation":
+        return replace(self, reporting=(*self.reporting, (step, factor)))
+
+    def substituted(self, replacements: Mapping[str, Expression]) -> "Observation":
+        written = {role: substitute(tree, replacements) for role, tree in self.written.items()}
+        reporting = tuple((step, substitute(factor, replacements)) for step, factor in self.reporting)
+        return Observation(self.family, written, reporting)
+
+    @cached_property
+    def arguments(self) -> dict[str, Expression]:
+        """The family's arguments at the end of the pipeline."""
+        if not self.reporting:
+            return self.written
+        return self.written | {"mean": reduce(lambda mean, step: mean * step[1], self.reporting, self.signal)}
+
+    @property
+    def signal(self) -> Expression:
+        """What the data would scatter around if reporting changed nothing."""
+        return replace(self, reporting=()).centre
 
     @property
     def counts(self) -> bool:
-        return self.family in ("poisson", "neg_binomial", "robust_neg_binomial", "binomial")
+        return FAMILIES[self.family].density.endswith("_lpmf")
 
     @property
     def allows_faults(self) -> bool:
@@ -53,7 +112,7 @@ class Observation:
 def observation(written: Distribution) -> Observation:
     if written.name not in FAMILIES:
         raise InputError(f'unknown family "{written.name}". {suggestion(written.name, FAMILIES)}')
-    roles = FAMILIES[written.name]
+    roles = FAMILIES[written.name].roles
     given = len(written.arguments)
     if given > len(roles) or set(written.keywords) != set(roles[given:]):
         raise InputError(f"write {written.name}({', '.join(roles)}).")

@@ -10,7 +10,7 @@ from bnode_stan.wording import suggestion
 Solver = Literal["auto", "rk4", "rk45", "bdf"]
 Activation = Literal["tanh", "sigmoid", "relu", "softplus"]
 Constraint = Literal["none", "positive", "logit", "zero_sum", "simplex"]
-WeightPrior = Literal["normal", "gaussian", "laplace", "p_norm", "flat"]
+WeightFamily = Literal["normal", "gaussian", "laplace", "p_norm", "flat"]
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]
 Term = float | str
@@ -25,7 +25,7 @@ class Layers(_Section):
 
     hidden: list[Count] = [8]
     activation: Activation = "tanh"
-    prior: WeightPrior = "normal"
+    prior: WeightFamily = "normal"
     prior_scale: Positive = 1.0
     p: Positive = 2.0
     scaled: bool = True

@@ -14,7 +14,8 @@ from bnode_stan.model.expressions import (
     total,
     vanishes_with,
 )
-from bnode_stan.model.system import Flow, Network, System
+from bnode_stan.model.networks import Network
+from bnode_stan.model.system import Flow, System
 
 
 def is_infection(system: System, flow: Flow) -> bool:
@@ -55,7 +56,7 @@ def linear_uses(system: System, network: Network) -> list[LinearUse]:
 
 def whitened_network(system: System) -> Network | None:
     """The first network whose every output is a linear term of an equation on segments."""
-    for network in system.networks if system.segmented else ():
+    for network in system.networks if system.noisy_states else ():
         linear = all(linear_use(system, network, output) for output in network.output_names)
         if linear and network.layers.hidden and network not in system.networks_in(*system.initial.values()):
             return network

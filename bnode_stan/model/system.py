@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
-from bnode_stan.model.expressions import Expression, Name, names, vanishes_with
+from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.model.expressions import Expression, Name, Shape, names, vanishes_with
+from bnode_stan.model.networks import Network, WeightPrior
 from bnode_stan.model.observations import Observation
 from bnode_stan.model.priors import Prior
-from bnode_stan.model.schema import Layers
 
 TIME_NAME = "t"
 SPACING = Name("spacing()")
@@ -20,28 +20,6 @@ TOTAL = Name("total()")
 def scale(kind: str, of: str) -> Name:
     """A number measured from the data, such as spread(x), unless the model's [scales] sets it."""
     return Name(f"{kind}({of})")
-
-
-@dataclass(frozen=True)
-class Network:
-    name: str
-    inputs: tuple[Expression, ...]
-    outputs: int
-    layers: Layers
-
-    @property
-    def output_names(self) -> list[str]:
-        return [f"{self.name}[{index}]" for index in range(self.outputs)]
-
-    @property
-    def shapes(self) -> list[tuple[int, int]]:
-        """Each layer's weights, a row for each unit, with the biases in the last column."""
-        widths = [len(self.inputs), *self.layers.hidden, self.outputs]
-        return [(units, inputs + 1) for inputs, units in pairwise(widths)]
-
-    @property
-    def layer_names(self) -> list[str]:
-        return [f"{self.name}.layer{number}" for number in range(1, len(self.shapes) + 1)]
 
 
 @dataclass(frozen=True)
@@ -97,14 +75,37 @@ class System:
         return {scale(kind, column).text for kind in COLUMN_SCALES for column in self.observations}
 
     @property
-    def segmented(self) -> bool:
+    def noisy_states(self) -> bool:
+        """Whether process noise moves the states themselves, as it does in a system without flows."""
         return self.noise is not None and not self.flows
 
     @property
     def proper(self) -> bool:
         """Whether no prior is flat."""
         priors = [prior.name for prior in self.parameters.values()]
-        return "flat" not in priors + [network.layers.prior for network in self.networks]
+        return "flat" not in priors + [prior.family for prior in self.weight_priors.values()]
+
+    @property
+    def weight_priors(self) -> dict[str, WeightPrior]:
+        """The prior on every layer of every network, under the layer's name."""
+        return {layer: prior for network in self.networks for layer, prior in network.priors.items()}
+
+    @property
+    def rates(self) -> list[Expression]:
+        """All that a solver evaluates: each equation, and each flow's rate."""
+        return [*self.equations.values(), *(flow.rate for flow in self.flows)]
+
+    @property
+    def observing(self) -> list[Expression]:
+        """The arguments of every observed column's family."""
+        return [tree for seen in self.observations.values() for tree in seen.arguments.values()]
+
+    def dimensions(self, several_series: bool) -> dict[str, Shape]:
+        """The shape of each name that is more than one number."""
+        along_path = [TIME_NAME, *self.initial, *self.covariates, *(flow.incidence for flow in self.flows)]
+        along_path += [name for network in self.networks for name in network.output_names]
+        own = self.per_series | self.column_scales if several_series else ()
+        return dict.fromkeys(own, (SERIES,)) | dict.fromkeys(along_path, (TIME, SERIES))
 
     @property
     def noisy_flows(self) -> list[Flow]:
@@ -113,7 +114,7 @@ class System:
     @cached_property
     def counted_flows(self) -> list[Flow]:
         """Those whose incidence is observed."""
-        used = names(*(tree for seen in self.observations.values() for tree in seen.arguments.values()))
+        used = names(*self.observing)
         return [flow for flow in self.flows if flow.incidence in used]
 
     @cached_property

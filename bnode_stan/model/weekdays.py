@@ -5,7 +5,6 @@ import math
 from bnode_stan.errors import InputError
 from bnode_stan.model.builder import Builder
 from bnode_stan.model.expressions import ZERO, Name, Number, call, total
-from bnode_stan.model.observations import Observation
 from bnode_stan.model.priors import standard_prior
 from bnode_stan.model.system import TIME_NAME
 
@@ -23,5 +22,4 @@ def add_weekdays(builder: Builder, column: str) -> None:
         for harmonic in (1, 2, 3)
         for wave in ("sin", "cos")
     )
-    mean = seen.arguments["mean"] * call("exp", rhythm)
-    builder.observations[column] = Observation(seen.family, seen.arguments | {"mean": mean})
+    builder.observations[column] = seen.reported_with("weekdays", call("exp", rhythm))

@@ -1,9 +1,9 @@
 """Binding a model to a frame."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,17 +13,33 @@ from bnode_stan.data.frame import SERIES, TIME, reported
 from bnode_stan.data.periods import cut, spans_several
 from bnode_stan.data.spacing import spacing
 from bnode_stan.errors import InputError
-from bnode_stan.model.expressions import ZERO, Name, Number, coefficient, evaluate, names, substitute, total
+from bnode_stan.model.expressions import Name, Number, coefficient, evaluate, names, total
 from bnode_stan.model.model import Model
 from bnode_stan.model.parsing import Scope, parse
 from bnode_stan.model.system import scale
+from bnode_stan.problem.choose_parameterisation import parameterised
 from bnode_stan.problem.dataset import Dataset, clock_and_rows, dataset, time_text
+from bnode_stan.problem.parameterisation import plain
 from bnode_stan.problem.problem import Problem, Stepping
-from bnode_stan.problem.projection import whitened
 from bnode_stan.problem.scales import measure
 from bnode_stan.problem.sketch import Sketch
 from bnode_stan.reading.read_table import read_table
 from bnode_stan.wording import located
+
+
+class Tidy(NamedTuple):
+    """A frame that `read_table` has just read with `roles_in` the model, and that need not be read again."""
+
+    frame: pd.DataFrame
+
+
+class Bound(NamedTuple):
+    """The model with its choices settled, the rows that it fits, their problem, and a rough picture of them."""
+
+    model: Model
+    frame: pd.DataFrame
+    problem: Problem
+    sketch: Sketch
 
 
 def columns_of(model: Model) -> list[str]:
@@ -38,9 +54,13 @@ def roles_in(model: Model) -> dict[str, Any]:
     return {"value": columns_of(model), "counts": counts, "covariates": list(model.covariates)}
 
 
-def tidy(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
+def tidy(model: Model, given: pd.DataFrame | Tidy) -> pd.DataFrame:
     """The frame's times, series and the columns that the model reads, within its window."""
-    frame = read_table(frame, **roles_in(model))
+    frame = (
+        given.frame.reset_index(drop=True)
+        if isinstance(given, Tidy)
+        else read_table(given, **roles_in(model))
+    )
     if not model.window:
         return frame
     clock, seen = clock_and_rows(model.system, frame)
@@ -59,7 +79,7 @@ def tidy(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
     return recent
 
 
-def settled(model: Model, frame: pd.DataFrame) -> Model:
+def _settled(model: Model, frame: pd.DataFrame) -> Model:
     """The model, with the choices made that wait for the data."""
     if model.weekdays:
         daily = spacing(frame[TIME]).name == "daily" and frame[TIME].nunique() >= 14
@@ -97,11 +117,13 @@ def first_method(model: Model) -> str:
     return "rk4" if model.system.networks or model.system.noise or model.step else "rk45"
 
 
-def bind(model: Model, frame: pd.DataFrame) -> tuple[Problem, Sketch]:
-    """For a tidy frame. All that can be refused before sampling is refused here."""
+def bind(model: Model, frame: pd.DataFrame | Tidy) -> Bound:
+    """Read the frame against the model. All that can be refused before sampling is refused here."""
+    frame = tidy(model, frame)
+    model = _settled(model, frame)
     problem, sketch = bind_dataset(model, dataset(model.system, frame, model.t0))
     _check_population(problem)
-    return problem, sketch
+    return Bound(model, frame, problem, sketch)
 
 
 def bind_dataset(model: Model, data: Dataset) -> tuple[Problem, Sketch]:
@@ -113,8 +135,8 @@ def bind_dataset(model: Model, data: Dataset) -> tuple[Problem, Sketch]:
         for column, values in data.values.items()
     }
     scales = measure(sketch, sums | model.scales)
-    problem = Problem(model.system, sketch.data, scales, stepping, 1 / model.temperature)
-    return replace(whitened(problem, sketch), data=data), _Respread(model.system, data, sketch)
+    problem = Problem(model.system, data, scales, stepping, plain(model.system), 1 / model.temperature)
+    return parameterised(problem, sketch), _Respread(model.system, data, sketch)
 
 
 @dataclass(frozen=True)
@@ -144,12 +166,7 @@ def _check_population(problem: Problem) -> None:
         size = float(sizes.max())
         for column, seen in system.observations.items():
             counts = np.nan_to_num(data.values[column])
-            shown = substitute(
-                seen.centre,
-                dict.fromkeys(
-                    (name for name in system.parameters if name.startswith(f"{column}_weekday_")), ZERO
-                ),
-            )
+            shown = seen.signal
             flow = next((f for f in system.flows if shown == Name(f.incidence) and f.source in group), None)
             if seen.counts and flow:
                 # Each person passes once, and again as often as known rates can bring them back.

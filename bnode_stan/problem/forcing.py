@@ -55,7 +55,7 @@ class Forcing:
 
 def forcing(system: System, known: Mapping[str, float], unknown: Mapping[str, Floats]) -> Forcing:
     """The terms of a system's rates. `unknown` has CASES values of each parameter and covariate."""
-    rates = [*system.equations.values(), *(flow.rate for flow in system.flows)]
+    rates = system.rates
     rates += [tree for network in system.networks_in(*rates) for tree in network.inputs]
 
     def numbered(tree: Expression, case: int) -> Expression:

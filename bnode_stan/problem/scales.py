@@ -8,19 +8,10 @@ import numpy as np
 from bnode_stan.arrays import Floats
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import Expression, Name, evaluate, names
+from bnode_stan.model.networks import Network
 from bnode_stan.model.process_noise import NOISE_STEP
 from bnode_stan.model.structure import is_infection, linear_use
-from bnode_stan.model.system import (
-    COLUMN_SCALES,
-    DAY,
-    PACE,
-    SPACING,
-    TIME_NAME,
-    TOTAL,
-    Network,
-    System,
-    scale,
-)
+from bnode_stan.model.system import COLUMN_SCALES, DAY, PACE, SPACING, TIME_NAME, TOTAL, System, scale
 from bnode_stan.problem.dataset import Dataset
 from bnode_stan.problem.sketch import Sketch
 from bnode_stan.wording import suggestion
@@ -63,14 +54,14 @@ def measure(sketch: Sketch, given: Mapping[str, float | list[float]]) -> Scales:
             "peak": whole.max(axis=1),
         }.items():
             put(scale(kind, column), found.squeeze())
-    if system.networks or system.segmented:
+    if system.networks or system.noisy_states:
         _state_scales(sketch, scales, put)
     for name, prior in system.parameters.items():
         try:
             prior.check(system.constants | scales)
         except InputError as error:
             raise InputError(f"In the prior of {name}: {error}") from None
-    if system.networks or system.segmented:
+    if system.networks or system.noisy_states:
         _unobserved_scales(sketch, scales, put)
         typical = typical_values(sketch, scales)
         for network in system.networks:
@@ -84,7 +75,7 @@ def measure(sketch: Sketch, given: Mapping[str, float | list[float]]) -> Scales:
 def noise_step(system: System, data: Dataset) -> float:
     step, span = data.clock.spacing.length, data.points.numbers[-1] - data.start
     counts = any(seen.counts for seen in system.observations.values())
-    most = _MOST_INTERVALS if counts or system.segmented else _MOST_SMOOTH_INTERVALS
+    most = _MOST_INTERVALS if counts or system.noisy_states else _MOST_SMOOTH_INTERVALS
     multiple = int(np.ceil(span / step / most - 1e-6)) or 1
     if counts and system.flows and data.clock.spacing.name == "daily":
         multiple = int(np.clip(span // 12, 1, 7 * np.ceil(multiple / 7)))  # whole weeks, once there are 12

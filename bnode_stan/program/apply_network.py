@@ -2,18 +2,17 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from bnode_stan.arrays import Floats
+from bnode_stan.engines.blocks import Declaration, StanBlocks, braced
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.engines.stanli import InProcess
 from bnode_stan.model.expressions import ZERO, Name
-from bnode_stan.model.system import Network, scale
+from bnode_stan.model.networks import Network
 from bnode_stan.problem.problem import Problem
-from bnode_stan.program.blocks import braced, program_text
 from bnode_stan.program.expressions import Dialect
+from bnode_stan.program.library import linked
 from bnode_stan.program.networks import (
-    SCALE_KINDS,
+    network_data,
     network_values,
     scale_declarations,
     scaled_layers,
@@ -35,17 +34,12 @@ def network_outputs(problem: Problem, network: Network, layers: list[Floats], in
         *network_values(Dialect(symbols, "n"), [Name(network.output_names[0])]),
         f"outputs = {symbols.of('net', network.name)};",
     ]
-    code = program_text(
+    blocks = StanBlocks(
         "Written by bnode_stan, to apply a network.",
-        {
-            "functions": [],
-            "data": ["int n;", *scale_declarations(symbols)],
-            "parameters": [*weight_declarations(symbols), f"matrix[{len(stand_ins)}, n] inputs;"],
-            "generated quantities": [f"matrix[{network.outputs}, n] outputs;", *braced("", body)],
-        },
+        data=[Declaration("int", "n"), *scale_declarations(symbols)],
+        parameters=[*weight_declarations(symbols), Declaration("matrix", "inputs", (len(stand_ins), "n"))],
+        generated=[f"matrix[{network.outputs}, n] outputs;", *braced("", body)],
     )
-    data = {
-        symbols.of(kind, network.name): problem.scales[scale(kind, network.name).text] for kind in SCALE_KINDS
-    }
-    positions = np.hstack([x.reshape(len(x), -1, order="F") for x in (*layers, inputs)])
-    return InProcess(StanProgram(code, data | {"n": inputs.shape[-1]})).generate(positions, 1)["outputs"]
+    program = StanProgram.of(linked(blocks), network_data(symbols, problem.scales) | {"n": inputs.shape[-1]})
+    positions = program.positions(dict(zip(program.parameter_names(), (*layers, inputs), strict=True)))
+    return InProcess(program).generate(positions, 1)["outputs"]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bnode_stan.model.expressions import Call, Expression, Name, Number, names
+from bnode_stan.model.expressions import Call, Expression, Name, Number, shape
 from bnode_stan.program.symbols import Symbols
 
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "negate": 3}
@@ -11,10 +11,14 @@ _RENAMED = {"min": "fmin", "max": "fmax", "softplus": "log1p_exp"}
 
 @dataclass(frozen=True)
 class Dialect:
-    """How expressions are written: on row vectors of the given width, or on reals if it is None."""
+    """How expressions are written: on row vectors of the given width, or on reals if it is None.
+
+    `series` is Stan text that indexes each value that differs by series, where the whole row is not wanted.
+    """
 
     symbols: Symbols
     width: str | None
+    series: str = ""
 
     @property
     def type(self) -> str:
@@ -29,8 +33,7 @@ class Dialect:
         return "./" if self.width else "/"
 
     def is_row(self, tree: Expression) -> bool:
-        symbols = self.symbols
-        return bool(self.width) and any(symbols.varies(n) or n in symbols.per_series for n in names(tree))
+        return bool(self.width and shape(tree, self.symbols.dimensions))
 
     def full(self, tree: Expression) -> str:
         """The tree as a value of this dialect's type."""
@@ -41,7 +44,8 @@ class Dialect:
         if isinstance(tree, Number):
             return f"({tree.value!r})" if binding and repr(tree.value).startswith("-") else repr(tree.value)
         if isinstance(tree, Name):
-            return self.symbols.value(tree.text)
+            indexed = bool(self.series) and tree.text in self.symbols.per_series
+            return self.symbols.value(tree.text) + f"[{self.series}]" * indexed
         if tree.function not in _PRECEDENCE:
             return self._function(tree)
         level = _PRECEDENCE[tree.function]

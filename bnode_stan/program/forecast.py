@@ -3,29 +3,35 @@
 Its parameters are plain values in the model's own terms, so a saved fit does not depend on how it was sampled.
 """
 
-from bnode_stan.program.blocks import braced, program_text
+from bnode_stan.engines.blocks import Declaration, StanBlocks, braced
+from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.problem.dataset import Points
+from bnode_stan.problem.problem import Problem
+from bnode_stan.program.data import future_data, shared_data
+from bnode_stan.program.library import linked
 from bnode_stan.program.networks import weight_declarations
-from bnode_stan.program.parts import FUTURE, Parts
+from bnode_stan.program.parts import Parts
+from bnode_stan.program.paths.exact import FUTURE
 
 
-def forecast_text(parts: Parts) -> str:
-    system = parts.system
-    parameters = [parts.declare(name) for name in system.parameters]
-    parameters += weight_declarations(parts.symbols)
-    parameters.append(f"matrix[{len(system.states)}, n_series] last_state;")
-    parameters += [f"matrix[{len(system.noisy_flows)}, n_series] last_noise;"] * bool(system.noisy_flows)
+def forecast_program(problem: Problem, points: Points, *, from_start: bool = False) -> StanProgram:
+    parts, system = Parts.of(problem.plain()), problem.system
+    parameters = [*map(parts.declare, system.parameters), *weight_declarations(parts.symbols)]
+    for name, rows in (("last_state", system.states), ("last_noise", system.noisy_flows)):
+        parameters += [Declaration("matrix", name, (len(rows), "n_series"))] * bool(rows)
     body = [
-        *parts.layers(),
-        *parts.initial(),
+        *parts.path.layers(),
+        *parts.path.initial(),
         f"matrix[{len(system.states)}, n_series] origin = from_start ? initial : last_state;",
         *parts.future("origin", "last_noise", "from_start"),
     ]
-    return program_text(
+    data = [*parts.shared_data(), *parts.path.data(fitting=False), *parts.grid_data(FUTURE)]
+    blocks = StanBlocks(
         "Written by bnode_stan, to run given draws forward.",
-        {
-            "functions": parts.functions(),
-            "data": [*parts.shared_data(), *parts.grid_data(FUTURE), "int<lower=0, upper=1> from_start;"],
-            "parameters": parameters,
-            "generated quantities": [*parts.future_declarations(f"{FUTURE}n_points"), *braced("", body)],
-        },
+        parts.functions(),
+        [*data, Declaration("int", "from_start", (), 0, 1)],
+        parameters,
+        generated=[*parts.future_declarations(f"{FUTURE}n_points"), *braced("", body)],
     )
+    values = shared_data(problem, parts) | future_data(problem, parts, points, from_start)
+    return StanProgram.of(linked(blocks), values | {"from_start": int(from_start)})

@@ -1,83 +1,79 @@
 """The steps that the solver takes, and where each point lies among them."""
 
-import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from bnode_stan.arrays import Floats, Integers, Mask
+from bnode_stan.arrays import Floats, Integers, Mask, nearest
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import evaluate
 from bnode_stan.model.system import TIME_NAME
-from bnode_stan.problem.dataset import MAX_COUNT, Covariate, Points
-from bnode_stan.problem.forcing import MAX_STEPS, Forcing
-from bnode_stan.program.parts import Parts
+from bnode_stan.problem.dataset import MAX_COUNT, Points
+from bnode_stan.problem.forcing import MAX_STEPS
+from bnode_stan.problem.problem import Problem
+from bnode_stan.program.symbols import Symbols
 
 
 @dataclass(frozen=True)
 class Grid:
     """From `start` to the last point, every step ends at each point, period, knot and change of covariate.
 
-    Steps are also cut to follow the `forcing`, and an adaptive solver starts afresh at each such cut.
+    Steps are also cut to follow the problem's `forcing`, and an adaptive solver starts afresh at each such cut.
     """
 
-    parts: Parts
+    problem: Problem
     start: float
     points: Points
-    covariates: dict[str, Covariate]
-    n_series: int
     knots: Floats  # the ends of the intervals of process noise
-    max_step: float
-    forcing: Forcing
-    segments: bool = False
+    segments: bool = False  # whether each of those is solved by itself
 
-    def data(self, known: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-        times = self._times()
-        knots = _nearest(times, np.append(self.start, self.knots))
+    def data(self, symbols: Symbols, prefix: str = "") -> dict[str, Any]:
+        times, n_series, covariates = self._times(), self.problem.data.n_series, self.problem.data.covariates
+        knots = nearest(times, np.append(self.start, self.knots))
         bounds = knots if self.segments else np.array([0, len(times) - 1])
         n_steps, n_runs = max(int(np.diff(bounds).max()), 1), len(bounds) - 1
         # Short runs are padded with steps of no length.
         node = np.minimum(bounds[:-1] + np.arange(n_steps + 1)[:, None], bounds[1:])
-        series = np.arange(self.n_series)
+        series = np.arange(n_series)
 
         def slots(nodes: Integers) -> Integers:
             """For nodes of shape (..., series, n). A node that ends a run is found at the end of that run."""
             run = np.maximum(np.searchsorted(bounds, nodes) - 1, 0)
             return np.asarray((series[:, None] * n_runs + run) * (n_steps + 1) + nodes - bounds[run] + 1)
 
-        at = _nearest(times, self.points.numbers)
+        at = nearest(times, self.points.numbers)
         slot = slots(at)
         data: dict[str, Any] = {}
         if self.segments:
             # A point on a knot reads the state after that knot's noise, which is stored behind the path.
-            behind = (n_steps + 1) * n_runs * self.n_series + series[:, None] * n_runs
+            behind = (n_steps + 1) * n_runs * n_series + series[:, None] * n_runs
             slot = np.where(np.isin(at, knots[1:]), behind + np.searchsorted(knots, at), slot)
-            previous = self.n_series + series[:, None] * n_runs + np.arange(n_runs)
+            previous = n_series + series[:, None] * n_runs + np.arange(n_runs)
             previous[:, 0] = series + 1
             data |= {"start_index": previous.ravel(), "end_slot": slots(knots[1:]).ravel()}
         event = np.zeros(n_steps, dtype=int)
         if len(self.knots) and not self.segments:
-            acts = knots[1:] - 1 if self.parts.system.segmented else knots[:-1]
+            acts = knots[1:] - 1 if self.problem.system.noisy_states else knots[:-1]
             event[np.maximum(acts, 0)] = np.arange(1, len(knots))
         clock = times[node]
         middle = (clock[1:] + clock[:-1]) / 2
-        of = self.parts.symbols.of
+        of = symbols.of
         held = {
-            name: np.hstack([covariate.at(s, middle) for s in range(self.n_series)])
-            for name, covariate in self.covariates.items()
+            name: np.hstack([covariate.at(s, middle) for s in range(n_series)])
+            for name, covariate in covariates.items()
         }
         rows = self.points.numbers if self.points.covariate_times is None else self.points.covariate_times
         at_points = {
-            name: np.concatenate([covariate.at(s, rows + self._tolerance) for s in range(self.n_series)])
-            for name, covariate in self.covariates.items()
+            name: np.concatenate([covariate.at(s, rows + self._tolerance) for s in range(n_series)])
+            for name, covariate in covariates.items()
         }
-        point_time = np.tile(self.points.numbers, self.n_series)
+        point_time = np.tile(self.points.numbers, n_series)
         data |= {
             "n_steps": n_steps,
-            "n_columns": n_runs * self.n_series,
-            "clock": np.tile(clock, self.n_series),
+            "n_columns": n_runs * n_series,
+            "clock": np.tile(clock, n_series),
             "column_series": np.repeat(series + 1, n_runs),
             "n_intervals": len(self.knots),
             "span": np.diff(np.append(self.start, self.knots)),
@@ -91,8 +87,8 @@ class Grid:
             **{of("steps", name): values for name, values in held.items()},
             **{of("points", name): values for name, values in at_points.items()},
         }
-        if self.parts.method != "rk4":
-            cut = np.isin(np.tile(node, self.n_series), _nearest(times, self.edges))
+        if self.problem.stepping.adaptive:
+            cut = np.isin(np.tile(node, n_series), nearest(times, self.edges))
             pieces = self._pieces(data["clock"], event, list(held.values()), cut[:-1])
             data |= {"n_pieces": len(pieces), "pieces": np.array(pieces, dtype=int)}
         interval = np.minimum(
@@ -100,14 +96,15 @@ class Grid:
         )
         data["point_interval"] = (series[:, None] * len(self.knots) + interval + 1).ravel()
         for column, began in self.points.began.items():
-            first = _nearest(times, began)
+            first = nearest(times, began)
             steps = at - np.arange(max(int((at - first).max()), 1))[:, None, None]
             window = slots(np.where(steps > first, steps, 0))  # nothing has flowed at node 0
             data |= {
                 of("longest", column): len(window),
                 of("window", column): window.reshape(len(window), -1),
             }
-        data |= self._trials(known | at_points | {TIME_NAME: point_time})
+        trials = self._trials(self.problem.known | at_points | {TIME_NAME: point_time})
+        data |= {of("trials", column): n for column, n in trials.items()}
         return {prefix + name: value for name, value in data.items()}
 
     @property
@@ -119,21 +116,23 @@ class Grid:
     @property
     def edges(self) -> Floats:
         """The times that the solver cannot step over, even if nothing else ends a step."""
-        if self.parts.method == "rk4":
+        if not self.problem.stepping.adaptive:
             return self._times()
-        return self.forcing.cut(np.unique([self.start, max(self.points.numbers[-1], self.start)]))
+        return self.problem.forcing.cut(np.unique([self.start, max(self.points.numbers[-1], self.start)]))
 
     def _times(self) -> Floats:
         end = self.points.numbers[-1]
-        changes = [when for covariate in self.covariates.values() for when, _ in covariate.changes]
+        changes = [
+            when for covariate in self.problem.data.covariates.values() for when, _ in covariate.changes
+        ]
         began = [values.ravel() for values in self.points.began.values()]
-        first = [self.start] if self.parts.method == "rk4" else self.edges
+        first = self.edges if self.problem.stepping.adaptive else [self.start]
         marks = np.unique(np.concatenate([first, self.points.numbers, self.knots, *began, *changes]))
         marks = marks[(marks >= self.start) & (marks <= max(end, self.start))]
         marks = marks[np.append(True, np.diff(marks) > self._tolerance)]
         counts = np.ones(len(marks) - 1)
-        if self.parts.method == "rk4":
-            counts = np.maximum(np.ceil(np.diff(marks) / self.max_step / 1.05), 1)
+        if not self.problem.stepping.adaptive:
+            counts = np.maximum(np.ceil(np.diff(marks) / self.problem.stepping.step / 1.05), 1)
         if counts.sum() > MAX_STEPS:
             raise InputError(
                 f"The solver would take {counts.sum():,.0f} steps from t0 = {self.start:g} to {end:g}; the "
@@ -143,16 +142,16 @@ class Grid:
             np.linspace(a, b, int(n) + 1)[1:] for (a, b), n in zip(pairwise(marks), counts, strict=True)
         ]
         times = np.concatenate([marks[:1], *between])
-        return self.forcing.cut(times) if self.parts.method == "rk4" else times
+        return times if self.problem.stepping.adaptive else self.problem.forcing.cut(times)
 
     def _pieces(
         self, clock: Floats, event: Integers, held: list[Floats], cut: Mask
     ) -> list[tuple[int, int, int]]:
-        system, fresh = self.parts.system, cut.copy()
+        system, fresh = self.problem.system, cut.copy()
         fresh[0] = True
         # A counted flow starts from zero at each step, as a difference of totals would lose its digits.
         fresh |= bool(system.counted_flows)
-        fresh[np.roll(event, 1 if system.segmented else 0) > 0] = True
+        fresh[np.roll(event, 1 if system.noisy_states else 0) > 0] = True
         for values in held:
             fresh[1:] |= np.diff(values, axis=0) != 0
         pieces = []
@@ -163,31 +162,10 @@ class Grid:
 
     def _trials(self, known: dict[str, Any]) -> dict[str, Any]:
         found = {}
-        for column, seen in self.parts.system.observations.items():
+        for column, seen in self.problem.system.observations.items():
             if seen.family == "binomial":
                 n = np.broadcast_to(evaluate(seen.arguments["n"], known), known[TIME_NAME].shape)
                 if not (np.isclose(n, np.round(n), rtol=1e-12) & (n >= 0) & (n <= MAX_COUNT)).all():
                     raise InputError(f'The binomial\'s n for "{column}" must be a whole number, 0 or more.')
-                found[self.parts.symbols.of("trials", column)] = np.round(n).astype(int)
+                found[column] = np.round(n).astype(int)
         return found
-
-
-def _nearest(times: Floats, wanted: Floats) -> Integers:
-    return np.searchsorted((times[1:] + times[:-1]) / 2, wanted)
-
-
-def noise_knots(start: float, times: Floats, step: float, *, backward: bool) -> Floats:
-    """The ends of the noise's intervals: whole steps back from the last time, or on from the start.
-
-    A knot near a time moves onto it, so that months and rounded times need no extra steps.
-    """
-    end = float(times[-1])
-    count = max(math.ceil((end - start) / step - (0.5 if backward else 0.05)), 1)
-    if count > MAX_STEPS:
-        raise InputError(
-            f"Process noise would need {count:,} intervals. Check t0, or raise process_noise.step."
-        )
-    inner = end - step * np.arange(count - 1, 0, -1) if backward else start + step * np.arange(1, count)
-    near = times[_nearest(times, inner)]
-    snapped = np.where(np.abs(near - inner) < 0.3 * step, near, inner)
-    return np.append(snapped[(snapped > start) & (snapped < end)], end)

@@ -1,8 +1,11 @@
 """The hand-written Stan functions in functions/, pasted into programs so that they stand alone."""
 
 import re
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
+
+from bnode_stan.engines.blocks import StanBlocks
 
 
 @cache
@@ -29,3 +32,10 @@ def stan_functions(*names: str) -> str:
     if unknown := set(names) - set(_definitions()):
         raise KeyError(f"the Stan library has no {', '.join(sorted(unknown))}")
     return functions_called_by(" ".join(f"{name}(" for name in names))
+
+
+def linked(blocks: StanBlocks) -> StanBlocks:
+    """The blocks with the library functions that they call put before their own."""
+    lines = blocks.functions + blocks.transformed + blocks.model + blocks.generated
+    library = functions_called_by("\n".join(lines)).splitlines()
+    return replace(blocks, functions=[*library, *[""] * bool(library), *blocks.functions])

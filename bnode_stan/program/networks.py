@@ -1,9 +1,13 @@
 """Stan text for networks: their scales, their value, and the prior on their weights."""
 
 import math
+from typing import Any
 
+from bnode_stan.engines.blocks import Declaration
 from bnode_stan.model.expressions import ONE, Expression
-from bnode_stan.model.system import Network
+from bnode_stan.model.networks import Network
+from bnode_stan.model.system import scale
+from bnode_stan.problem.scales import Scales
 from bnode_stan.program.expressions import Dialect
 from bnode_stan.program.symbols import Symbols
 
@@ -16,26 +20,39 @@ _ACTIVATIONS = {
 }
 # What each turns into exactly 1. One more unit then serves the next biases, which saves copying the layer.
 _GIVES_ONE = {"tanh": 40.0, "sigmoid": 40.0, "relu": 1.0, "softplus": math.log(math.e - 1)}
-SCALE_KINDS = ("centres", "spreads", "gains")
+_SCALE_KINDS = ("centres", "spreads", "gains")
 
 
-def scale_declarations(symbols: Symbols) -> list[str]:
-    lines = []
+def scale_declarations(symbols: Symbols) -> list[Declaration]:
+    found = []
     for network in symbols.system.networks:
-        centres, spreads, gains = (symbols.of(kind, network.name) for kind in SCALE_KINDS)
-        lines += [
-            f"vector[{len(network.inputs)}] {centres};  // the network reads (input - centre) / spread",
-            f"vector<lower=0>[{len(network.inputs)}] {spreads};",
-            f"vector<lower=0>[{network.outputs}] {gains};  // and its outputs are multiplied by these",
+        centres, spreads, gains = (symbols.of(kind, network.name) for kind in _SCALE_KINDS)
+        inputs, outputs = (len(network.inputs),), (network.outputs,)
+        found += [
+            Declaration("vector", centres, inputs, note="the network reads (input - centre) / spread"),
+            Declaration("vector", spreads, inputs, lower=0),
+            Declaration("vector", gains, outputs, lower=0, note="and its outputs are multiplied by these"),
         ]
-    return lines
+    return found
 
 
-def weight_declarations(symbols: Symbols) -> list[str]:
-    return [
-        f"matrix[{units}, {columns}] {symbols.of('w', layer)};"
+def network_data(symbols: Symbols, scales: Scales) -> dict[str, Any]:
+    """The values of each network's scales, and of the priors on its weights."""
+    values: dict[str, Any] = {
+        symbols.of(kind, network.name): scales[scale(kind, network.name).text]
         for network in symbols.system.networks
-        for layer, (units, columns) in zip(network.layer_names, network.shapes, strict=True)
+        for kind in _SCALE_KINDS
+    }
+    for layer, prior in symbols.system.weight_priors.items():
+        values[symbols.of("wmean", layer)] = prior.mean.ravel(order="F")
+        values[symbols.of("wspread", layer)] = prior.spread.ravel(order="F")
+    return values
+
+
+def weight_declarations(symbols: Symbols) -> list[Declaration]:
+    return [
+        Declaration("matrix", symbols.of("w", layer), prior.mean.shape, note="biases last")
+        for layer, prior in symbols.system.weight_priors.items()
     ]
 
 
@@ -93,14 +110,24 @@ def network_values(dialect: Dialect, trees: list[Expression]) -> list[str]:
     return lines
 
 
-def weight_priors(symbols: Symbols, network: Network) -> list[str]:
-    layers, lines = network.layers, []
-    for layer, (units, columns) in zip(network.layer_names, network.shapes, strict=True):
-        weights, size = f"to_vector({symbols.of('w', layer)})", layers.prior_scale
-        if layers.prior == "p_norm":
-            constant = units * columns * (math.log(2 * size) + math.lgamma(1 + 1 / layers.p))
-            lines.append(f"target += -sum(pow(abs({weights} / {size!r}), {layers.p!r})) - ({constant!r});")
-        elif layers.prior != "flat":
-            density = "double_exponential" if layers.prior == "laplace" else "normal"
-            lines.append(f"target += {density}_lpdf({weights} | 0, {size!r});")
-    return lines
+def weight_priors(symbols: Symbols) -> tuple[list[Declaration], list[str]]:
+    """The data of the priors on all weights, and the lines that add their densities."""
+    data, lines = [], []
+    for layer, prior in symbols.system.weight_priors.items():
+        if prior.family == "flat":
+            continue
+        mean, spread = symbols.of("wmean", layer), symbols.of("wspread", layer)
+        weights, size = f"to_vector({symbols.of('w', layer)})", prior.mean.size
+        data += [
+            Declaration("vector", mean, (size,), note="of each weight's prior, by column"),
+            Declaration("vector", spread, (size,), lower=0),
+        ]
+        if prior.family == "p_norm":
+            constant = f"{size * (math.log(2) + math.lgamma(1 + 1 / prior.p))!r} + sum(log({spread}))"
+            lines.append(
+                f"target += -sum(pow(abs(({weights} - {mean}) ./ {spread}), {prior.p!r})) - ({constant});"
+            )
+        else:
+            density = "double_exponential" if prior.family == "laplace" else "normal"
+            lines.append(f"target += {density}_lpdf({weights} | {mean}, {spread});")
+    return data, lines

@@ -1,11 +1,11 @@
 """Stan text that reads quantities off a path, and the likelihood and replicates of observed columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from bnode_stan.engines.blocks import Declaration, braced
 from bnode_stan.model.expressions import Expression
-from bnode_stan.model.observations import Observation
+from bnode_stan.model.observations import FAMILIES, Observation
 from bnode_stan.model.system import TIME_NAME
-from bnode_stan.program.blocks import braced
 from bnode_stan.program.expressions import Dialect, arguments_for
 from bnode_stan.program.networks import network_values
 from bnode_stan.program.symbols import Symbols
@@ -66,32 +66,6 @@ def state_reader(symbols: Symbols) -> Reader:
 
 
 @dataclass(frozen=True)
-class _Family:
-    """Templates over the rows of the family's arguments, {0}, {1}, ..., and a binomial's {trials}."""
-
-    density: str
-    arguments: str
-    draw: str
-
-
-_FAMILIES = {
-    "normal": _Family("normal_lpdf", "{0}, {1}", "{0} + {1} .* gaussians_rng({n})"),
-    "lognormal": _Family("lognormal_lpdf", "{0}, {1}", "exp({0} + {1} .* gaussians_rng({n}))"),
-    "student_t": _Family("student_t_lpdf", "{0}, {1}, {2}", "students_rng({0}, {1}, {2})"),
-    "poisson": _Family("poisson_lpmf", "count_mean({0})", "counts_rng({n}, count_mean({0}))"),
-    "neg_binomial": _Family(
-        "neg_binomial_2_lpmf", "count_mean({0}), {1}", "dispersed_counts_rng({n}, count_mean({0}), {1})"
-    ),
-    "robust_neg_binomial": _Family(
-        "robust_counts_lpmf", "count_mean({0}), {1}, {2}", "robust_counts_rng({n}, count_mean({0}), {1}, {2})"
-    ),
-    "binomial": _Family(
-        "binomial_lpmf", "{trials}, probability({1})", "successes_rng({trials}, probability({1}))"
-    ),
-}
-
-
-@dataclass(frozen=True)
 class Column:
     """An observed column. Its reader gives the family's arguments, then the mean."""
 
@@ -112,38 +86,33 @@ class Column:
     def of(self, prefix: str) -> str:
         return self.symbols.of(prefix, self.name)
 
-    def point_declarations(self, prefix: str) -> list[str]:
-        lines = []
-        if self.reader.window:
-            lines += [
-                f"int<lower=1> {prefix}{self.of('longest')};",
-                f"array[{prefix}{self.of('longest')}, {prefix}n_points] int {prefix}{self.of('window')};"
-                "  // the slots of each reporting period",
-            ]
-        if self.seen.family == "binomial":
-            lines.append(f"array[{prefix}n_points] int<lower=0> {prefix}{self.of('trials')};")
-        return lines
+    def point_declarations(self, prefix: str) -> list[Declaration]:
+        longest, window, trials = (prefix + self.of(name) for name in ("longest", "window", "trials"))
+        periods = [
+            Declaration("int", longest, lower=1),
+            Declaration(
+                "int", window, (longest, f"{prefix}n_points"), note="the slots of each reporting period"
+            ),
+        ]
+        binomial = [Declaration("int", trials, (f"{prefix}n_points",), lower=0)]
+        return periods * bool(self.reader.window) + binomial * (self.seen.family == "binomial")
 
-    def declarations(self) -> list[str]:
-        kind = "int<lower=0>" if self.seen.counts else "real"
-        lines = []
-        for count, points, values, note in self._groups():
-            lines += [
-                f"int<lower=0> {count};",
-                f"array[{count}] int<lower=1, upper=n_points> {points};  // {note}",
-                f"array[{count}] {kind} {values};",
+    def declarations(self) -> list[Declaration]:
+        found = []
+        for count, points, values, note in self.groups():
+            measured = Declaration("real", values, (count,))
+            found += [
+                Declaration("int", count, lower=0),
+                Declaration("int", points, (count,), 1, "n_points", note),
+                replace(measured, kind="int", lower=0) if self.seen.counts else measured,
             ]
-        return lines
+        return found
 
-    def _groups(self) -> list[tuple[str, str, str, str]]:
-        groups = [(self.of("nseen"), self.of("seen"), self.of("y"), "the points that were observed")]
-        hidden = (
-            self.of("nbelow"),
-            self.of("below"),
-            self.of("limit"),
-            "those known only to lie below a limit",
-        )
-        return groups + [hidden] * self.censored
+    def groups(self) -> list[tuple[str, str, str, str]]:
+        """The data's names for the number, places and values of the exact cells, and of any censored ones."""
+        exact = self.of("nseen"), self.of("seen"), self.of("y"), "the points that were observed"
+        below = self.of("nbelow"), self.of("below"), self.of("limit"), "those known only to lie below a limit"
+        return [exact, below] if self.censored else [exact]
 
     def _read(self, path: str, prefix: str = "", chosen: str = "") -> str:
         width = f"size({chosen})" if chosen else f"{prefix}n_points"
@@ -152,11 +121,11 @@ class Column:
     def _arguments(self, chosen: str, index: str = "") -> str:
         rows = [f"given[{row}{index and ', ' + index}]" for row in range(1, len(self.reader.trees))]
         trials = f"{self.of('trials')}[{chosen}{index and f'[{index}]'}]"
-        return _FAMILIES[self.seen.family].arguments.format(*rows, trials=trials)
+        return FAMILIES[self.seen.family].scored.format(*rows, trials=trials)
 
     def _below(self, store: str) -> list[str]:
         """Each censored point's log probability. Counts sum the mass, as their cdfs have poor gradients."""
-        density, limit = _FAMILIES[self.seen.family].density, f"{self.of('limit')}[i]"
+        density, limit = FAMILIES[self.seen.family].density, f"{self.of('limit')}[i]"
         arguments = self._arguments(self.of("below"), "i")
         if self.seen.counts:
             terms = braced(f"for (j in 1:{limit})", [f"terms[j] = {density}(j - 1 | {arguments});"])
@@ -167,18 +136,18 @@ class Column:
         return braced("", [self._read("path", chosen=self.of("below")), *loop]) if self.censored else []
 
     def likelihood(self) -> list[str]:
-        seen, density = self.of("seen"), _FAMILIES[self.seen.family].density
+        seen, density = self.of("seen"), FAMILIES[self.seen.family].density
         added = f"likelihood += {density}({self.of('y')} | {self._arguments(seen)});"
         whole = braced(f"if ({self.of('nseen')} > 0)", [self._read("path", chosen=seen), added])
         return whole + self._below("likelihood += {};")
 
     @property
     def n_terms(self) -> str:
-        return " + ".join(count for count, *_ in self._groups())
+        return " + ".join(count for count, *_ in self.groups())
 
     def pointwise(self, offset: str) -> list[str]:
         """Fill log_lik after the offset: the observed points, then the censored ones."""
-        seen, density, count = self.of("seen"), _FAMILIES[self.seen.family].density, self.of("nseen")
+        seen, density, count = self.of("seen"), FAMILIES[self.seen.family].density, self.of("nseen")
         y, arguments = f"{self.of('y')}[i]", self._arguments(seen, "i")
         terms = [f"log_lik[{offset}i] = {density}({y} | {arguments});"]
         if self.seen.allows_faults:
@@ -191,7 +160,7 @@ class Column:
         rows = [f"given[{row}]" for row in range(1, len(self.reader.trees) + 1)]
         lines = [self._read(path, prefix), f"{self.of(mean)} = {rows[-1]};"]
         if draw:
-            template = _FAMILIES[self.seen.family].draw
+            template = FAMILIES[self.seen.family].draw
             drawn = template.format(*rows, n=f"{prefix}n_points", trials=prefix + self.of("trials"))
             lines.append(f"{self.of(draw)} = {drawn};")
         return braced("", lines)

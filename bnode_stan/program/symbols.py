@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from bnode_stan.data.frame import SERIES, TIME
 from bnode_stan.model.expressions import Expression
 from bnode_stan.model.system import TIME_NAME, System
 
@@ -22,7 +23,8 @@ class Symbols:
             for index, name in enumerate(network.output_names, 1)
         }
         self._incidences = {flow.incidence: flow.name for flow in system.flows}
-        self.per_series = system.per_series | system.column_scales if several_series else frozenset()
+        self.several_series, self.dimensions = several_series, system.dimensions(several_series)
+        self.per_series = {name for name, along in self.dimensions.items() if along == (SERIES,)}
         # Stems are given out in a fixed order, so that every program of a system agrees on them.
         for name in (
             *system.parameters,
@@ -67,11 +69,6 @@ class Symbols:
                 return self.of(prefix, name)
         return self.of("s", name)
 
-    def varies(self, name: str) -> bool:
-        """Whether the name's value changes along a path."""
-        groups = (self._outputs, self._incidences, self.system.initial, self.system.covariates)
-        return name == TIME_NAME or any(name in group for group in groups)
-
     def fixed(self, trees: Iterable[Expression]) -> list[str]:
         """The parameters, constants and scales that the trees need."""
-        return sorted(name for name in self.system.mentioned(*trees) if not self.varies(name))
+        return sorted(x for x in self.system.mentioned(*trees) if TIME not in self.dimensions.get(x, ()))

@@ -13,6 +13,7 @@ from bnode_stan.draws.likelihoods import without_blanks
 from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.model.system import System
 from bnode_stan.problem.problem import Problem
+from bnode_stan.program.variables import ParameterLayout
 
 _DRAWS = ("chain", "draw")
 
@@ -31,7 +32,7 @@ def _over_time(problem: Problem, values: Floats) -> tuple[tuple[str, ...], Float
 
 
 def posterior(problem: Problem, output: Mapping[str, Floats]) -> xr.Dataset:
-    system, symbols = problem.system, problem.parts.symbols
+    system, symbols = problem.system, ParameterLayout(problem).symbols
     variables: dict[str, tuple[Any, Any]] = {}
     for column in system.observations:
         variables[f"{column}_mean"] = _over_time(problem, output[symbols.of("mean", column)])
@@ -41,7 +42,7 @@ def posterior(problem: Problem, output: Mapping[str, Floats]) -> xr.Dataset:
             faulty[..., np.flatnonzero(np.isfinite(problem.data.values[column]))] = chances
             variables[f"{column}_faulty"] = _over_time(problem, faulty)
     for name in system.parameters:
-        variables[name] = ((*_DRAWS, *[SERIES] * len(problem.shape_of(name))), output[symbols.value(name)])
+        variables[name] = ((*_DRAWS, *problem.dimensions_of(name)), output[symbols.value(name)])
     for row, name in enumerate(system.reported):
         variables[name] = _over_time(problem, output["states"][:, :, row])
     for row, flow in enumerate(system.noisy_flows):
@@ -66,7 +67,7 @@ def periods(problem: Problem) -> xr.Dataset:
 
 
 def replicates(problem: Problem, output: Mapping[str, Floats]) -> xr.Dataset:
-    of = problem.parts.symbols.of
+    of = ParameterLayout(problem).symbols.of
     variables = {c: _over_time(problem, output[of("replicate", c)]) for c in problem.system.observations}
     return _dataset(variables, problem, problem.data.points.times)
 
@@ -74,7 +75,7 @@ def replicates(problem: Problem, output: Mapping[str, Floats]) -> xr.Dataset:
 def fitted_groups(
     problem: Problem, output: Mapping[str, Floats], statistics: Mapping[str, Floats]
 ) -> dict[str, xr.Dataset]:
-    data, of = problem.data, problem.parts.symbols.of
+    data, of = problem.data, ParameterLayout(problem).symbols.of
     terms, taken = {}, 0
     for column in problem.system.observations:
         where = np.concatenate([np.flatnonzero(np.isfinite(x[column])) for x in (data.values, data.limits)])
@@ -128,18 +129,13 @@ def check_complete(system: System, tree: xr.DataTree) -> None:
 
 def forward_values(problem: Problem, fitted: xr.Dataset, last: Mapping[Any, Any]) -> dict[str, Floats]:
     """The forecast program's parameters, each (chains × draws, ...), from a posterior and its last states."""
-    system, symbols = problem.system, problem.parts.symbols
-    stan_names = {name: symbols.value(name) for name in system.parameters}
-    stan_names |= {
-        layer: symbols.of("w", layer) for network in system.networks for layer in network.layer_names
-    }
-    values = {stan: fitted[tree_name(name)] for name, stan in stan_names.items()}
+    values = {stan: fitted[tree_name(name)] for name, stan in ParameterLayout(problem).stan_names.items()}
     values |= {name: last[name] for name in ("last_state", "last_noise") if name in last}
     return {name: np.asarray(x).reshape(-1, *x.shape[2:]) for name, x in values.items()}
 
 
 def predictions(problem: Problem, output: Mapping[str, Floats], times: pd.Index, chains: int) -> xr.Dataset:
-    system, of = problem.system, problem.parts.symbols.of
+    system, of = problem.system, ParameterLayout(problem).symbols.of
     rows = {f"{name}_state": output["future_states"][:, row] for row, name in enumerate(system.reported)}
     rows |= {
         f"{flow.noise}_state": output["future_noises"][:, row] for row, flow in enumerate(system.noisy_flows)

@@ -18,6 +18,7 @@ from bnode_stan.errors import InputError
 from bnode_stan.model.model import Model
 from bnode_stan.plots import pages
 from bnode_stan.problem import dataset
+from bnode_stan.problem.parameterisation import plain
 from bnode_stan.problem.problem import Problem, Stepping
 from bnode_stan.problem.scales import Scales
 from bnode_stan.reading.read_table import read_table
@@ -63,7 +64,8 @@ class Fit:
         data = dataset.dataset(
             self.model.system, self.frame, self.model.t0, dates_are_ends=self._dates_are_ends
         )
-        return Problem(self.model.system, data, self.scales, self.stepping, 1 / self.model.temperature)
+        system = self.model.system
+        return Problem(system, data, self.scales, self.stepping, plain(system), 1 / self.model.temperature)
 
     def seen_per_period(self) -> xr.Dataset:
         """The observed values on the scale of forecasts: a count that covers several periods is divided up."""

@@ -8,13 +8,15 @@ import numpy as np
 import xarray as xr
 
 from bnode_stan.arrays import Floats
-from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.engines.stanli import InProcess
 from bnode_stan.model.expressions import Name
 from bnode_stan.problem.dataset import Points
 from bnode_stan.problem.problem import Problem
+from bnode_stan.program.forecast import forecast_program
+from bnode_stan.program.variables import ParameterLayout
 from bnode_stan.results import datasets
 
+_DRAWS_FROM_A_POINT = 2000
 _TRIAL_DRAWS = 24
 _MOST_HALVINGS = 10
 _BRIEF_STEPS = 1000  # of an adaptive solver, from one time to the next
@@ -30,12 +32,12 @@ def run_forward(
     """
 
     def solved(variant: Problem, positions: Floats) -> dict[str, Floats]:
-        return InProcess(variant.forecast_program(points, from_start=from_start)).generate(positions, seed)
+        return InProcess(forecast_program(variant, points, from_start=from_start)).generate(positions, seed)
 
-    problem = replace(problem, followed=problem.forcing_at(values))
-    positions = _positions(problem.forecast_program(points, from_start=from_start), values)
+    problem = replace(problem, followed=problem.forcing_at(ParameterLayout(problem).named(values)))
+    positions = forecast_program(problem, points, from_start=from_start).positions(values)
     trial = positions[:: max(len(positions) // _TRIAL_DRAWS, 1)]
-    if problem.stepping.method == "rk4":
+    if not problem.stepping.adaptive:
         coarse = solved(problem, trial)["future_states"]
         for _ in range(_MOST_HALVINGS):
             problem = problem.stepped(step=problem.stepping.step / 2)
@@ -63,15 +65,10 @@ def run_forward(
 
 def run_briefly(problem: Problem, values: Mapping[str, Floats], seed: int) -> dict[str, Floats]:
     """From the start through the data's times, at a small and bounded cost: in one pass of the fit's own solver."""
-    problem = replace(problem, followed=problem.forcing_at(values))
+    problem = replace(problem, followed=problem.forcing_at(ParameterLayout(problem).named(values)))
     brief = problem.stepped(step=problem.stepping.step / 2, max_steps=_BRIEF_STEPS)
-    program = brief.forecast_program(problem.data.points, from_start=True)
-    return InProcess(program).generate(_positions(program, values), seed)
-
-
-def _positions(program: StanProgram, values: Mapping[str, Floats]) -> Floats:
-    # Stan stores matrices by column.
-    return np.hstack([values[x].reshape(len(values[x]), -1, order="F") for x in program.parameter_names()])
+    program = forecast_program(brief, problem.data.points, from_start=True)
+    return InProcess(program).generate(program.positions(values), seed)
 
 
 def _agree(coarse: Floats, fine: Floats) -> bool:
@@ -82,9 +79,6 @@ def _agree(coarse: Floats, fine: Floats) -> bool:
         allowed = 0.05 * spread + 1e-6 * np.abs(finite).max(axis=-1, keepdims=True) + 1e-5 * np.abs(finite)
         close = (np.abs(coarse - fine) <= allowed) | ~(np.isfinite(coarse) | np.isfinite(fine))
         return bool(close.all(axis=(1, 2)).mean() >= 0.9)
-
-
-_DRAWS_FROM_A_POINT = 2000
 
 
 def predict(problem: Problem, fitted: xr.Dataset, last: Any, horizon: int, seed: int) -> xr.Dataset:
@@ -107,6 +101,6 @@ def _capped(problem: Problem, output: dict[str, Floats]) -> dict[str, Floats]:
         everyone = np.floor(output["future_states"][:, rows].sum(axis=1) * (1 + 1e-9))
         for column, seen in system.observations.items():
             if seen.counts and seen.centre in list(map(Name, group)):
-                name = problem.parts.symbols.of("forecast", column)
+                name = ParameterLayout(problem).symbols.of("forecast", column)
                 found[name] = np.minimum(output[name], everyone)
     return found

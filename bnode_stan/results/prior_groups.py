@@ -6,6 +6,7 @@ from numpy.random import Generator
 from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.errors import InputError
 from bnode_stan.problem.problem import Problem
+from bnode_stan.program.variables import ParameterLayout
 from bnode_stan.results import datasets
 from bnode_stan.results.forward import run_briefly
 from bnode_stan.results.simulate import prior_draws
@@ -21,7 +22,7 @@ def prior_groups(problem: Problem, rng: Generator) -> dict[str, xr.Dataset]:
         output = run_briefly(problem, values, int(rng.integers(2**31)))
     except InputError:
         return {}
-    of = problem.parts.symbols.of
+    of = ParameterLayout(problem).symbols.of
     fitted_names = {"future_states": "states", "future_noises": "noises"}
     fitted_names |= {of("expected", column): of("mean", column) for column in system.observations}
     # A draw whose solve fails loses its parameters too, so they are put back.

@@ -13,10 +13,10 @@ from bnode_stan.data.frame import TIME
 from bnode_stan.data.spacing import spacing
 from bnode_stan.errors import InputError
 from bnode_stan.model.model import Model
-from bnode_stan.model.schema import Layers
 from bnode_stan.problem import dataset
 from bnode_stan.problem.bind import bind_dataset
 from bnode_stan.problem.problem import Problem
+from bnode_stan.program.variables import ParameterLayout
 from bnode_stan.reading.read_table import read_table
 from bnode_stan.results.forward import run_forward
 
@@ -28,7 +28,7 @@ def simulate(
     index = _times(times)
     model = model if spacing(pd.Series(index)).name == "daily" else model.replace(weekdays=[])
     problem, _ = bind_dataset(model, _blank_dataset(model, index, covariates))
-    system, points, of = problem.system, problem.data.points, problem.parts.symbols.of
+    system, points, of = problem.system, problem.data.points, ParameterLayout(problem).symbols.of
     output = from_prior(model, problem, 1, np.random.default_rng(seed))
     table = dict(zip(system.reported, output["future_states"][0], strict=True))
     states = [name for name in table if name not in model.derived]
@@ -54,13 +54,13 @@ def from_prior(
         problem = problem.stepped(method="rk45", max_steps=2000)
     values = prior_draws(problem, count, rng)
     for name, value in (held or {}).items():
-        values[problem.parts.symbols.value(name)][:] = value
+        values[ParameterLayout(problem).stan_names[name]][:] = value
     return run_forward(problem, values, problem.data.points, int(rng.integers(2**31)), from_start=True)
 
 
 def prior_draws(problem: Problem, count: int, rng: Generator) -> dict[str, Floats]:
     """Draws of the forecast program's parameters, to run from the start."""
-    system, symbols, n_series = problem.system, problem.parts.symbols, problem.data.n_series
+    system, stan_names, n_series = problem.system, ParameterLayout(problem).stan_names, problem.data.n_series
     values = {
         "last_state": np.zeros((count, len(system.states), n_series)),
         "last_noise": np.zeros((count, len(system.noisy_flows), n_series)),
@@ -70,23 +70,10 @@ def prior_draws(problem: Problem, count: int, rng: Generator) -> dict[str, Float
             raise InputError(
                 f"{name} has a flat prior, which cannot be drawn from. Pass --set {name}=NUMBER."
             )
-        values[symbols.value(name)] = prior.quantile(
-            rng.random((count, *problem.shape_of(name))), problem.known
-        )
-    for network in system.networks:
-        for layer, shape in zip(network.layer_names, network.shapes, strict=True):
-            values[symbols.of("w", layer)] = _weights(network.layers, (count, *shape), rng)
+        values[stan_names[name]] = prior.quantile(rng.random((count, *problem.shape_of(name))), problem.known)
+    for layer, weights in system.weight_priors.items():
+        values[stan_names[layer]] = weights.draw(count, rng)
     return values
-
-
-def _weights(layers: Layers, shape: tuple[int, ...], rng: Generator) -> Floats:
-    if layers.prior == "flat":
-        raise InputError("A flat prior on weights cannot be drawn from. Give the network a proper prior.")
-    if layers.prior == "p_norm":
-        sizes = rng.gamma(1 / layers.p, size=shape) ** (1 / layers.p)
-        return np.asarray(layers.prior_scale * sizes * rng.choice([-1, 1], shape))
-    draw = rng.laplace if layers.prior == "laplace" else rng.normal
-    return draw(0, layers.prior_scale, shape)
 
 
 def _times(times: Sequence[Any] | pd.Index) -> pd.Index:

@@ -1,31 +1,40 @@
 """What a user may set on each sampler. Nothing is required."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, fields
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic.dataclasses import dataclass
 
 from bnode_stan.checks import check, check_whole
 from bnode_stan.errors import InputError
 
+_FINITE = ConfigDict(allow_inf_nan=False, defer_build=True)
+_Rate = Annotated[float, Field(gt=0, lt=1)]
+_Share = Annotated[float, Field(ge=0, lt=1)]
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, config=_FINITE)
+class Nuts:
+    """Left unset, the target acceptance starts at 0.8 and rises up to 0.95 if warm-up meets divergences."""
+
+    target_acceptance: _Rate | None = None
+    max_depth: Annotated[int, Field(ge=1, le=20)] = 10
+
+
+@dataclass(frozen=True, config=_FINITE)
 class Optimise:
     """L-BFGS from `starts` points, until the density is within about `tolerance` nats of a maximum."""
 
     objective: Literal["map", "mle"] = "map"
-    starts: int = 16
-    iterations: int = 2000
-    tolerance: float = 1e-4
-
-    def __post_init__(self) -> None:
-        _choice(self, objective=("map", "mle"))
-        _whole(self, starts=1, iterations=1)
-        _positive(self, "tolerance")
+    starts: PositiveInt = 16
+    iterations: PositiveInt = 2000
+    tolerance: PositiveFloat = 1e-4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=_FINITE)
 class RandomWalk:
     """Metropolis with a Gaussian proposal.
 
@@ -35,37 +44,35 @@ class RandomWalk:
     proposal has none, and an adaptive one up to 0.8, as they prove their worth.
     """
 
-    variance: float | None = None
+    variance: PositiveFloat | None = None
     adapt: bool | None = None
-    target_acceptance: float | None = None
-    jumps: float | None = None
+    target_acceptance: _Rate | None = None
+    jumps: _Share | None = None
 
     @property
     def adapts(self) -> bool:
         return self.variance is None if self.adapt is None else self.adapt
 
-    def __post_init__(self) -> None:
-        _positive(self, "variance")
-        _require(self, "jumps", lambda share: 0 <= share < 1, "at least 0 and below 1")
-        _probability(self, "target_acceptance")
+    @property
+    def learns_metric(self) -> bool:
+        return self.variance is None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=_FINITE)
 class Hamiltonian:
     """HMC with a random number of leapfrog steps, at most `max_steps`. Warm-up tunes what is not given."""
 
-    step_size: float | None = None
-    max_steps: int = 32
+    step_size: PositiveFloat | None = None
+    max_steps: PositiveInt = 32
     adapt_metric: bool = True
-    target_acceptance: float = 0.8
+    target_acceptance: _Rate = 0.8
 
-    def __post_init__(self) -> None:
-        _positive(self, "step_size")
-        _whole(self, max_steps=1)
-        _probability(self, "target_acceptance")
+    @property
+    def learns_metric(self) -> bool:
+        return self.adapt_metric
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=_FINITE)
 class Langevin:
     """SGLD, whose step at iteration t = 0, 1, ... is step_size × (offset + t)^(−decay): (a, b, γ).
 
@@ -74,20 +81,19 @@ class Langevin:
     `minibatches` uses the target's batches, if it has any; a model's hold `batch_size` segments or series.
     """
 
-    step_size: float | None = None
-    offset: float = 1.0
-    decay: float = 0.0
+    step_size: PositiveFloat | None = None
+    offset: PositiveFloat = 1.0
+    decay: Annotated[float, Field(ge=0, le=1)] = 0.0
     precondition: bool = True
     minibatches: bool = True
-    batch_size: int | None = None
+    batch_size: PositiveInt | None = None
 
-    def __post_init__(self) -> None:
-        _positive(self, "step_size", "offset")
-        _whole(self, batch_size=1)
-        _require(self, "decay", lambda decay: 0 <= decay <= 1, "a number from 0 to 1")
+    @property
+    def learns_metric(self) -> bool:
+        return self.precondition
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=_FINITE)
 class _Rungs:
     """What every ladder has.
 
@@ -104,17 +110,16 @@ class _Rungs:
 
     kernel: RandomWalk | Hamiltonian | None = None
     _: KW_ONLY
-    rungs: int | None = None
-    max_rungs: int = 64
+    rungs: Annotated[int, Field(ge=2)] | None = None
+    max_rungs: Annotated[int, Field(ge=2)] = 64
     swaps: Literal["even-odd", "neighbour", "random"] = "even-odd"
 
-    def __post_init__(self) -> None:
-        _choice(self, swaps=("even-odd", "neighbour", "random"))
-        _require(self, "kernel", lambda k: isinstance(k, RandomWalk | Hamiltonian), '"rwmh" or "hmc"')
-        _whole(self, rungs=2, max_rungs=2)
+    @property
+    def learns_metric(self) -> bool:
+        return self.kernel is None or self.kernel.learns_metric
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=_FINITE)
 class Tempering(_Rungs):
     """Parallel tempering.
 
@@ -136,25 +141,19 @@ class Tempering(_Rungs):
     """
 
     ladder: Literal["barrier", "adaptive", "fixed"] | None = None
-    powers: Sequence[float] | None = None
-    hottest_power: float | None = None
+    powers: tuple[float, ...] | None = None
+    hottest_power: _Share | None = None
     tempered: Literal["likelihood", "posterior"] | None = None
-    swap_target: float = 0.234
+    swap_target: _Rate = 0.234
     keep_rungs: bool = False
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        _choice(self, ladder=("barrier", "adaptive", "fixed"), tempered=("likelihood", "posterior"))
-        _probability(self, "swap_target")
-        _require(self, "hottest_power", lambda power: 0 <= power < 1, "at least 0 and below 1")
-        _require(self, "powers", _falls_from_one, "two or more numbers that fall from 1 to no less than 0")
-        if self.powers is not None:
-            object.__setattr__(self, "powers", tuple(map(float, self.powers)))
-            if self.rungs is not None or self.hottest_power is not None:
-                raise InputError("powers already set the rungs and the hottest power. Give one or the other.")
+        check("powers", self.powers, _fall_from_one, "two or more numbers that fall from 1 to no less than 0")
+        if self.powers is not None and (self.rungs is not None or self.hottest_power is not None):
+            raise InputError("powers already set the rungs and the hottest power. Give one or the other.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=_FINITE)
 class SmoothTempering(_Rungs):
     """Smooth functional tempering: SFT1 with `initial_states`, where the exact posterior is one more rung.
 
@@ -169,101 +168,57 @@ class SmoothTempering(_Rungs):
     """
 
     initial_states: bool = True
-    penalties: Sequence[float] | None = None
-    lowest_penalty: float | None = None
-    highest_penalty: float | None = None
-    knot_spacing: float | None = None
+    penalties: tuple[PositiveFloat, ...] | None = None
+    lowest_penalty: PositiveFloat | None = None
+    highest_penalty: PositiveFloat | None = None
+    knot_spacing: PositiveFloat | None = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        _whole(self, rungs=2 + self.initial_states, max_rungs=2 + self.initial_states)
-        _positive(self, "lowest_penalty", "highest_penalty", "knot_spacing")
-        _require(
-            self,
-            "penalties",
-            lambda given: len(set(given)) == len(given) > 1 and all(0 < x < math.inf for x in given),
-            "two or more different positive numbers",
+        for name in ("rungs", "max_rungs"):
+            check_whole(name, getattr(self, name), 2 + self.initial_states)
+        check(
+            "penalties", self.penalties, lambda x: len(set(x)) == len(x) > 1, "two or more different numbers"
         )
         if (self.lowest_penalty or 0) >= (self.highest_penalty or math.inf):
             raise InputError("lowest_penalty is not below highest_penalty. Lower it.")
         if self.penalties is not None:
-            object.__setattr__(self, "penalties", tuple(sorted(map(float, self.penalties), reverse=True)))
+            object.__setattr__(self, "penalties", tuple(sorted(self.penalties, reverse=True)))
             if self.rungs or self.lowest_penalty or self.highest_penalty:
                 raise InputError("penalties already set the rungs and their range. Give one or the other.")
 
 
-Settings = Optimise | RandomWalk | Langevin | Tempering | SmoothTempering
-
-_KERNELS: dict[str, type[RandomWalk | Hamiltonian]] = {"rwmh": RandomWalk, "hmc": Hamiltonian}
-_SAMPLERS: dict[str, tuple[type[Settings], dict[str, Any]]] = {
-    "map": (Optimise, {"objective": "map"}),
-    "mle": (Optimise, {"objective": "mle"}),
-    "rwmh": (RandomWalk, {}),
-    "sgld": (Langevin, {}),
-    "pt": (Tempering, {}),
-    "adaptive-pt": (Tempering, {"ladder": "adaptive"}),
-    "sft1": (SmoothTempering, {"initial_states": True}),
-    "sft2": (SmoothTempering, {"initial_states": False}),
-}
-SAMPLER_NAMES = tuple(_SAMPLERS)
-
-
-def settings_for(sampler: str, **options: Any) -> Settings:
-    """The settings of a named sampler from flat options, as a command line gives them. None means unset.
-
-    For tempering, `kernel` may be "rwmh" or "hmc", with the kernel's own options beside it.
-    """
-    if sampler not in _SAMPLERS:
-        raise InputError(f'There is no sampler "{sampler}". Choose from {", ".join(_SAMPLERS)}.')
-    kind, implied = _SAMPLERS[sampler]
-    given: dict[str, Any] = implied | {name: value for name, value in options.items() if value is not None}
-    known = _names(kind)
-    if issubclass(kind, _Rungs):
-        named = given.get("kernel")
-        if named is None and given.keys() - known == {"target_acceptance"}:
-            raise InputError('target_acceptance means different things to "rwmh" and "hmc". Name the kernel.')
-        for name, kernel in _KERNELS.items():
-            if named not in (None, name):
-                continue
-            known |= _names(kernel)
-            rest = given.keys() - _names(kind)
-            if (named or rest) and rest <= _names(kernel):
-                given["kernel"] = kernel(**{option: given.pop(option) for option in rest})
-                break
-    if unknown := given.keys() - _names(kind):
-        raise InputError(
-            f"{sampler} cannot take {' with '.join(sorted(unknown))}. "
-            f"Its settings are {', '.join(sorted(known))}."
-        )
-    return kind(**given)
-
-
-def _names(kind: type[Settings | Hamiltonian]) -> set[str]:
-    return {field.name for field in fields(kind)}
-
-
-def _falls_from_one(powers: Sequence[float]) -> bool:
+def _fall_from_one(powers: tuple[float, ...]) -> bool:
     return len(powers) > 1 and powers[0] == 1 and all(cold > hot >= 0 for cold, hot in pairwise(powers))
 
 
-def _require(settings: object, name: str, holds: Callable[[Any], bool], wanted: str) -> None:
-    check(name, getattr(settings, name), holds, wanted)
+def settings_from(sampler: str, kind: type, options: dict[str, Any]) -> Any:
+    """A sampler's settings from flat options, as a command line gives them. None means unset.
+
+    For tempering, `kernel` may be "rwmh" or "hmc", with the kernel's own options beside it.
+    """
+    given, known = {name: value for name, value in options.items() if value is not None}, _names(kind)
+    if issubclass(kind, _Rungs):
+        named, rest = given.get("kernel"), given.keys() - known
+        kernels = {"rwmh": RandomWalk, "hmc": Hamiltonian}
+        check("kernel", named, lambda k: k in kernels or type(k) in kernels.values(), '"rwmh" or "hmc"')
+        if named is None and rest == {"target_acceptance"}:
+            raise InputError('target_acceptance means different things to "rwmh" and "hmc". Name the kernel.')
+        for kernel in (kernel for name, kernel in kernels.items() if named in (None, name)):
+            known |= _names(kernel)
+            if (named or rest) and rest <= _names(kernel):
+                given["kernel"] = settings_from(sampler, kernel, {name: given.pop(name) for name in rest})
+                break
+    if unknown := given.keys() - _names(kind):
+        wrong = " with ".join(sorted(unknown))
+        raise InputError(f"{sampler} cannot take {wrong}. Its settings are {', '.join(sorted(known))}.")
+    try:
+        return kind(**given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        if not first["loc"]:
+            raise first["ctx"]["error"] from None
+        raise InputError(f"{first['loc'][0]} is {given[str(first['loc'][0])]!r}. {first['msg']}.") from None
 
 
-def _whole(settings: object, **least: int) -> None:
-    for name, bound in least.items():
-        check_whole(name, getattr(settings, name), bound)
-
-
-def _positive(settings: object, *names: str) -> None:
-    for name in names:
-        _require(settings, name, lambda value: 0 < value < math.inf, "a positive number")
-
-
-def _probability(settings: object, name: str) -> None:
-    _require(settings, name, lambda value: 0 < value < 1, "a number between 0 and 1")
-
-
-def _choice(settings: object, **choices: tuple[str, ...]) -> None:
-    for name, allowed in choices.items():
-        _require(settings, name, allowed.__contains__, f"one of {', '.join(allowed)}")
+def _names(kind: type) -> set[str]:
+    return {field.name for field in fields(kind)}

@@ -6,6 +6,7 @@ import math
 import re
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ class StanTarget(Target):
     def __init__(self, program: StanProgram, batches: Sequence[StanProgram] = ()) -> None:
         self._program = program
         self._posterior = PerThread(program)
-        self._transforms = PerThread(StanProgram(_transforms_only(program.code), program.data))
+        self._transforms = PerThread(StanProgram(_transforms_only(program), program.data))
         self.size = self._posterior.size
         self.batches = [StanTarget(batch) for batch in batches]
         if any(batch.size != self.size for batch in self.batches):
@@ -64,15 +65,15 @@ class SplitStanTarget(StanTarget):
                 "A program with parts needs the data `free_power` and a positive `power`. "
                 "Add them, or sample the program whole as a StanTarget."
             )
-        super().__init__(_with_data(program, free_power=0), batches)
+        super().__init__(program.with_data(free_power=0), batches)
         self.proper_base = proper_prior
         self.identity = _digest(self.identity, str(proper_prior))
         self._coldness = float(program.data["power"])
-        self._prior = PerThread(_with_data(program, power=0.0, free_power=0))
-        self._free = PerThread(_with_data(program, free_power=1))
+        self._prior = PerThread(program.with_data(power=0.0, free_power=0))
+        self._free = PerThread(program.with_data(free_power=1))
         self._reporter = None
         if "report_likelihood" in program.data:
-            self._reporter = PerThread(_with_data(self._prior.program, report_likelihood=1))
+            self._reporter = PerThread(self._prior.program.with_data(report_likelihood=1))
 
     def log_density(self, position: Floats) -> float:
         return sum(self.parts(position)) if self._reporter else self._posterior.log_density(position)
@@ -144,16 +145,15 @@ class BridgeStanTarget(Target):
         return (value, gradient) if usable else (-math.inf, np.zeros(self.size))
 
 
-def _with_data(program: StanProgram, **changes: float) -> StanProgram:
-    return StanProgram(program.code, {**program.data, **changes})
-
-
 def _digest(*texts: str) -> str:
     return hashlib.sha256("\0".join(texts).encode()).hexdigest()
 
 
-def _transforms_only(code: str) -> str:
+def _transforms_only(program: StanProgram) -> str:
     """The program cut short after its parameters, so that its density is the log Jacobian and no more."""
+    if program.blocks:
+        return replace(program.blocks, transformed=[], model=[], generated=[]).text()
+    code = program.code  # which its user wrote
     blanked = re.sub(r'"[^"]*"|//[^\n]*|/\*.*?\*/', lambda found: " " * len(found[0]), code, flags=re.DOTALL)
     later = ["model", r"generated\s+quantities"]
     if not re.search(r"\bjacobian\s*\+=|_jacobian\s*\(", blanked):

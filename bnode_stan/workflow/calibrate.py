@@ -18,8 +18,9 @@ from bnode_stan.errors import InputError
 from bnode_stan.fitting.executors import run_all
 from bnode_stan.fitting.fit import fit
 from bnode_stan.model.model import Model
-from bnode_stan.problem.bind import bind, settled, tidy
+from bnode_stan.problem.bind import bind
 from bnode_stan.problem.problem import Problem
+from bnode_stan.program.variables import ParameterLayout
 from bnode_stan.results import datasets
 from bnode_stan.results.simulate import from_prior
 from bnode_stan.wording import suggestion
@@ -92,17 +93,14 @@ def calibrate(
     for name in truth or {}:
         if name not in model.system.parameters:
             raise InputError(f'"{name}" is not a parameter. {suggestion(name, model.system.parameters)}')
-    frame = tidy(model, frame)
-    model = settled(model, frame)
-    problem = bind(model, frame)[0]
+    model, frame, problem, _ = bind(model, frame)
     model, rng = _held(model, problem), np.random.default_rng([seed, 4])
     output = from_prior(model, problem, _TRIES * replicates, rng, truth)
     drawn = datasets.predictions(problem, output, problem.data.points.times, 1)
     truths = drawn[[tree_name(f"{name}_state") for name in problem.system.reported]]
     truths = truths.rename({name: str(name).removesuffix("_state") for name in truths})
-    for name in problem.system.parameters:
-        values = output[problem.parts.symbols.value(name)][None]
-        truths[tree_name(name)] = ("chain", "draw", SERIES)[: values.ndim], values
+    for name, values in ParameterLayout(problem).named(output).items():
+        truths[tree_name(name)] = ("chain", "draw", *problem.dimensions_of(name)), values[None]
     known = _ranked(model, truths)
     tasks: list[tuple[Any, ...]] = []
     for index in range(_TRIES * replicates):

@@ -14,9 +14,10 @@ from bnode_stan.data.frame import SERIES, TIME
 from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import Expression, Name, Number, call, evaluate
+from bnode_stan.model.networks import Network
 from bnode_stan.model.parsing import Scope, parse, spelling
 from bnode_stan.model.structure import change, realised
-from bnode_stan.model.system import DAY, SPACING, TIME_NAME, Network, System
+from bnode_stan.model.system import DAY, SPACING, TIME_NAME, System
 from bnode_stan.program.apply_network import network_outputs
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.forecaster_fit import ForecasterFit

@@ -12,7 +12,7 @@ from bnode_stan.checks import check_whole
 from bnode_stan.data.frame import SERIES
 from bnode_stan.draws.replicates import Replicated, replicated_in, verdict_on
 from bnode_stan.model.model import Model
-from bnode_stan.problem.bind import bind, settled, tidy
+from bnode_stan.problem.bind import bind
 from bnode_stan.results import datasets
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.simulate import from_prior
@@ -62,9 +62,7 @@ def prior_check(model: Model, frame: pd.DataFrame, *, draws: int = 1000, seed: i
     """Data from the priors at the frame's times. The frame sets the scales, as it does in a fit."""
     check_whole("draws", draws, 1)
     check_whole("seed", seed, 0)
-    frame = tidy(model, frame)
-    model = settled(model, frame)
-    problem = bind(model, frame)[0]
+    model, frame, problem, _ = bind(model, frame)
     output = from_prior(model, problem, draws, np.random.default_rng(seed))
     simulated = datasets.predictions(problem, output, problem.data.points.times, 1)
     return PredictiveCheck("prior", tuple(problem.system.observations), datasets.observed(problem), simulated)

@@ -15,7 +15,7 @@ from bnode_stan.model.expressions import evaluate
 from bnode_stan.model.process_noise import NOISE_STEP, STATE_NOISE
 from bnode_stan.model.schema import Activation, Constraint, Layers
 from bnode_stan.model.system import PACE
-from bnode_stan.problem.bind import bind, settled, tidy
+from bnode_stan.problem.bind import bind
 from bnode_stan.problem.problem import Problem
 from bnode_stan.program.library import functions_called_by
 
@@ -53,8 +53,7 @@ def examples() -> dict[str, tuple[bnode.Model, pd.DataFrame, int]]:
 
 
 def problem_of(model: bnode.Model, frame: pd.DataFrame) -> Problem:
-    frame = tidy(model, frame)
-    return bind(settled(model, frame), frame)[0]
+    return bind(model, frame).problem
 
 
 def prior_arguments(problem: Problem, name: str) -> list[float]:

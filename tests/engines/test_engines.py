@@ -27,6 +27,7 @@ from bnode_stan.engines.cmdstan import Compiled
 from bnode_stan.engines.metric import Metric
 from bnode_stan.engines.protocol import Block, StanProgram
 from bnode_stan.engines.stanli import InProcess
+from bnode_stan.program.fit import fit_program
 
 # Each pair takes half a minute to compile, so only `make test-all` takes them all.
 USUAL = {("positive", "rk4"), ("simplex", "bdf"), ("incidence", "rk4"), ("zero_sum", "rk45")}
@@ -47,7 +48,7 @@ def test_the_engines_agree_on_density_and_gradient(preset, solver, monkeypatch):
     monkeypatch.setenv("O", "0")
     problem, position = bound(*presets()[preset], method=solver, tolerance=1e-10)
     value, gradient = density(problem, position)
-    other_value, other_gradient = Compiled(problem.fit_program()).log_density_gradient(position)
+    other_value, other_gradient = Compiled(fit_program(problem)).log_density_gradient(position)
     assert np.isfinite(value)
     assert other_value == pytest.approx(value, rel=1e-7)
     np.testing.assert_allclose(other_gradient, gradient, rtol=1e-6, atol=1e-7 * np.abs(gradient).max())

@@ -8,6 +8,7 @@ from models import bound, decay, decay_data, density, presets
 from bnode_stan.engines.metric import Dense, Metric
 from bnode_stan.engines.preconditioned import preconditioned
 from bnode_stan.engines.stanli import InProcess
+from bnode_stan.program.fit import fit_program
 
 BOUNDED = decay(
     constants={"top": 3},
@@ -27,7 +28,7 @@ TWO_SERIES = pd.concat([decay_data().assign(series=name) for name in "ab"])
 @pytest.mark.parametrize("case", [presets()["positive"], presets()["incidence"], (BOUNDED, TWO_SERIES)])
 def test_the_density_and_its_gradient_are_kept(case):
     problem, position = bound(*case)
-    program, size, rng = problem.fit_program(), len(position), np.random.default_rng(0)
+    program, size, rng = fit_program(problem), len(position), np.random.default_rng(0)
     order = rng.permutation(size)
     places = [order[:4].reshape(2, 2), order[None, 4:5]]
     dense = tuple(

@@ -10,9 +10,9 @@ from models import assert_same_posterior, bound, density, shares, shares_model
 
 import bnode_stan as bnode
 from bnode_stan.engines.stanli import InProcess
-from bnode_stan.fitting import sampling
-from bnode_stan.fitting.guided import Guide
-from bnode_stan.program.guides import noisy_copy
+from bnode_stan.fitting.methods import nuts
+from bnode_stan.program.fit import fit_program
+from bnode_stan.program.variants.guided import Guide, noisy_copy
 
 
 @pytest.mark.parametrize("series", [1, 2])
@@ -24,7 +24,7 @@ def test_the_likelihood_is_the_exact_one_wherever_the_knots_are(series):
     (start,) = guide.guided(position[None])
     assert guide.exact(start) == pytest.approx(position)
     moved = start + 0.01 * np.random.default_rng(0).normal(size=len(start))
-    whole, prior = InProcess(guide.program), InProcess(replace(copy, power=0).fit_program())
+    whole, prior = InProcess(guide.program), InProcess(fit_program(replace(copy, power=0)))
     likelihood = (
         density(problem, guide.exact(moved))[0] - density(replace(problem, power=0), guide.exact(moved))[0]
     )
@@ -37,7 +37,7 @@ def test_guided_and_plain_chains_agree(monkeypatch):
     model = bnode.neural_ode(["y"], hidden=[3], t0=0, process_noise=False)
     assert noisy_copy(bound(model, frame)[0])
     guided = bnode.fit(model, frame, draws=1000).tree["posterior"]
-    monkeypatch.setattr(sampling, "noisy_copy", lambda problem: None)
+    monkeypatch.setattr(nuts, "noisy_copy", lambda problem: None)
     plain = bnode.fit(model, frame, draws=1000).tree["posterior"]
     for pick in (
         lambda group: group["y"][..., 3],

@@ -10,8 +10,9 @@ from scipy.stats import norm
 
 from bnode_stan import InputError, Model, fit, load, neural_ode, sample_stan
 from bnode_stan.cli import main
-from bnode_stan.problem.bind import bind, tidy
-from bnode_stan.program.minibatches import minibatches
+from bnode_stan.problem.bind import bind
+from bnode_stan.program.fit import fit_program
+from bnode_stan.program.variants.minibatches import minibatches
 from bnode_stan.samplers import runner
 from bnode_stan.samplers.checkpoints import prune
 from bnode_stan.samplers.stan_targets import StanTarget
@@ -145,8 +146,8 @@ def test_mle_leaves_process_noise_out_and_says_so():
 )
 def test_minibatches_average_to_the_whole_density(model, size, count):
     frame = pd.concat([DECAYING.assign(series=name, y=DECAYING["y"] + i) for i, name in enumerate("abc")])
-    problem, _ = bind(model, tidy(model, frame))
-    target = StanTarget(problem.fit_program(), minibatches(problem, size))
+    problem = bind(model, frame).problem
+    target = StanTarget(fit_program(problem), minibatches(problem, size))
     position = np.random.default_rng(0).normal(0, 0.3, target.size)
     values, gradients = zip(*(batch.log_density_gradient(position) for batch in target.batches), strict=True)
     assert len(set(values)) == count
@@ -258,7 +259,11 @@ def test_a_bridgestan_model_is_sampled():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(("missing.stan",), "Check the path"), ((3,), "a .stan file"), (("a.stan", None, "sft1"), "one of pt")],
+    [
+        (("missing.stan",), "Check the path"),
+        ((3,), "a .stan file"),
+        (("a.stan", None, "sft1"), "one of rwmh, sgld, pt"),
+    ],
 )
 def test_a_program_that_cannot_be_sampled_is_refused(arguments, message):
     with pytest.raises(InputError, match=message):

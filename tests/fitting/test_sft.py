@@ -7,9 +7,10 @@ from scipy.interpolate import BSpline
 
 from bnode_stan import InputError, Model, fit, load, neural_ode
 from bnode_stan.engines.stanli import InProcess
-from bnode_stan.fitting.smoothing import Smoother
-from bnode_stan.problem.bind import bind, tidy
-from bnode_stan.program.splines import Splines
+from bnode_stan.fitting.methods.spline_setup import Smoother
+from bnode_stan.problem.bind import bind
+from bnode_stan.program.fit import fit_program
+from bnode_stan.program.variants.splines import Splines
 from bnode_stan.samplers.stan_targets import StanTarget
 from bnode_stan.samplers.tempering.penalty_family import PenaltyFamily
 from bnode_stan.samplers.tempering.profile import Smooth
@@ -108,8 +109,8 @@ def outbreak():
     one = pd.DataFrame(
         {"time": 2.0 * np.arange(1, 7), "open": [1, 1, 1, 0, 0, 0], "y": [8, 15, 25, np.nan, 20, 17]}
     )
-    problem, _ = bind(model, tidy(model, pd.concat([one.assign(series="a"), one.assign(series="b")])))
-    smoother = Smoother(Splines(problem, 0.5, np.array([0.1, 1, 50]), frozenset("SI"), pinned=True))
+    problem = bind(model, pd.concat([one.assign(series="a"), one.assign(series="b")])).problem
+    smoother = Smoother(Splines(problem, 0.5, np.array([0.1, 1, 50]), frozenset("SI"), fixed_start=True))
     position = np.random.default_rng(0).normal(0, 0.1, len(smoother.profile.noise))
     position[:3] += [1.5, 2, 3]
     flat = np.array([np.log(950), np.log(10), 20])[:, None, None] * np.ones((2, 1))
@@ -122,7 +123,7 @@ def test_a_stiff_penalty_gives_the_solvers_path_and_likelihood(outbreak):
     smoother, smooth = outbreak
     for penalty in (1e2, 1e4, 1e6):
         smooth = smoother.profile.anchor(smooth, penalty)
-    solved = InProcess(smoother.splines.problem.fit_program(generate=True)).generate(smooth.position, 1)
+    solved = InProcess(fit_program(smoother.splines.problem, generate=True)).generate(smooth.position, 1)
     smoothed = smoother.generate(smooth.position, smooth.coefficients, 1)
     for name in ("states", "mean_y", "log_lik"):
         np.testing.assert_allclose(smoothed[name], solved[name], rtol=2e-3, atol=1e-6)
@@ -141,7 +142,7 @@ def test_the_hessian_has_nothing_outside_its_band(outbreak):
 
 def test_a_rungs_gradient_is_its_densitys_and_neither_remembers_earlier_solves(outbreak):
     smoother, smooth = outbreak
-    exact, position = StanTarget(smoother.splines.problem.fit_program()), smooth.position + 0.05
+    exact, position = StanTarget(fit_program(smoother.splines.problem)), smooth.position + 0.05
 
     def evaluated(*positions):
         path = PenaltyFamily(smoother.profile, smooth, exact, Workers(1))
@@ -162,7 +163,7 @@ def test_a_rungs_gradient_is_its_densitys_and_neither_remembers_earlier_solves(o
         (neural_ode(["y"]), LINE, {}, "Process noise already relaxes.*nuts or pt"),
         (drift(), LINE[:3], {}, "cannot be fitted to 3 times"),
         (drift(), LINE, {"knot_spacing": 1e-6}, "too fine"),
-        (drift(), LINE, {"penalties": [1, -1]}, "different positive numbers"),
+        (drift(), LINE, {"penalties": [1, -1]}, "penalties is .* greater than 0"),
         (drift(), LINE, {"penalties": [1, 2], "rungs": 4}, "one or the other"),
         (drift(), LINE, {"lowest_penalty": 1e9}, "Lower it"),
         (drift(), LINE, {"powers": [1, 0]}, "sft1 cannot take powers"),

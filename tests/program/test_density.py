@@ -11,7 +11,9 @@ from scipy import stats
 
 import bnode_stan as bnode
 from bnode_stan.engines.stanli import InProcess
+from bnode_stan.program.fit import fit_program
 from bnode_stan.program.library import stan_functions
+from bnode_stan.program.variables import ParameterLayout
 
 
 def prior_only(problem, position):
@@ -40,7 +42,7 @@ def prior_only(problem, position):
 def test_each_prior_has_its_density_and_quantiles(written, reference):
     model = decay(parameters={"k": written})
     problem, position = bound(model, decay_data())
-    value, ahead = InProcess(problem.fit_program()).constrain(np.array([position, position + 1e-6]))["p_k"]
+    value, ahead = InProcess(fit_program(problem)).constrain(np.array([position, position + 1e-6]))["p_k"]
     jacobian = np.log((ahead - value) / 1e-6)
     assert prior_only(problem, position) == pytest.approx(reference.logpdf(value) + jacobian, abs=1e-5)
     levels = np.array([0.1, 0.5, 0.8])
@@ -126,7 +128,7 @@ def test_each_weight_prior_has_its_density(keys, reference):
 def test_segments_have_the_density_of_a_noisy_path(solver):
     frame = shares().drop(index=[3, 4])
     problem, position = bound(shares_model("none", process_noise=0.3, solver=solver), frame, step=0.05)
-    problem = replace(problem, whiten=False)
+    problem = problem.plain()
     drawn, scales = output(problem, position), problem.scales
     net = oracle.network("field", [drawn["w_field_layer1"], drawn["w_field_layer2"]], scales)
     centre, spread, rate = (
@@ -169,11 +171,11 @@ HYBRID = bnode.Model(
 )
 def test_whitening_leaves_the_posterior_unchanged(model, projected):
     problem, position = bound(model, shares())
-    assert problem.parts.whitened
-    assert problem.parts.projected == projected
-    plain = replace(problem, whiten=False)
-    engine, other = InProcess(problem.fit_program()), InProcess(plain.fit_program())
-    names = plain.fit_program().parameter_names()
+    assert problem.parameterisation.whitened
+    assert (problem.parameterisation.basis is not None) == projected
+    plain = problem.plain()
+    engine, other = InProcess(fit_program(problem)), InProcess(fit_program(plain))
+    names = fit_program(plain).parameter_names()
 
     def to_plain(point):
         drawn = engine.generate(point, 1)
@@ -186,22 +188,22 @@ def test_whitening_leaves_the_posterior_unchanged(model, projected):
 @pytest.mark.parametrize("preset", ["incidence", "open", "simplex"])
 def test_centring_leaves_the_posterior_unchanged(preset, solver):
     problem, position = bound(*presets()[preset], method=solver, tolerance=1e-12)
-    assert problem.centring.flows
-    plain, of = replace(problem, may_centre=False), problem.parts.symbols.of
-    program = problem.fit_program(generate=True)
+    assert problem.parameterisation.centred
+    plain, of = problem.plain(), ParameterLayout(problem).symbols.of
+    program = fit_program(problem, generate=True)
     # The noise that each flow took is local to the program, so it is copied out.
-    flows = [flow.name for flow in problem.centring.flows]
+    flows = [flow.name for flow in problem.parameterisation.centred]
     declared = "".join(f"matrix[n_intervals, n_series] {of('kept', flow)};" for flow in flows)
     copied = "".join(f"{of('kept', flow)} = {of('noise', flow)};" for flow in flows)
     code = program.code.replace("generated quantities {", "generated quantities {" + declared)
     engine = InProcess(replace(program, code=code.replace("    states = ", copied + "states = ")))
-    other, keep = InProcess(plain.fit_program()), np.exp(-1 / 4)
+    other, keep = InProcess(fit_program(plain)), np.exp(-1 / 4)
 
     def to_plain(point):
         drawn = engine.generate(point, 1)
         for flow in flows:
             size = problem.system.noise.sizes[flow]
-            sd = getattr(size, "value", None) or drawn[problem.parts.symbols.value(size.text)]
+            sd = getattr(size, "value", None) or drawn[ParameterLayout(problem).symbols.value(size.text)]
             noise = drawn[of("kept", flow)]
             drawn[of("z", flow)] = (
                 np.vstack([noise[:1], (noise[1:] - keep * noise[:-1]) / np.sqrt(1 - keep**2)]) / sd

@@ -7,7 +7,9 @@ import pytest
 from models import CONSTRAINTS, bound, output, school, shares, shares_model, weekly_wave
 
 import bnode_stan as bnode
-from bnode_stan.problem.bind import bind, tidy
+from bnode_stan.problem.bind import bind
+from bnode_stan.program.forecast import forecast_program
+from bnode_stan.program.variables import ParameterLayout
 from bnode_stan.results.forward import run_forward
 from bnode_stan.results.simulate import prior_draws
 
@@ -62,13 +64,13 @@ def test_the_trend_of_a_noisy_neural_ode_follows_scipy(constraint, solver):
 def test_the_epidemic_model_follows_scipy(population, prevalence, solver):
     frame = school().rename(columns={"in_bed": "cases"}) if prevalence else weekly_wave(8)
     model = bnode.epidemic("cases", population=population, prevalence=prevalence, solver=solver)
-    problem, position = bound(model, frame, may_centre=False, step=0.05, tolerance=1e-10)
+    problem, position = bound(model, frame, plain=True, step=0.05, tolerance=1e-10)
     drawn = output(problem, position)
     net = oracle.network("rates", weights_of(drawn, "rates"), problem.scales)
-    of = problem.parts.symbols.of
+    of = ParameterLayout(problem).symbols.of
     noises, keep = [], np.exp(-1 / 4)
     for flow, size in problem.system.noise.sizes.items():
-        z, sd = drawn[of("z", flow)][:, 0], drawn[problem.parts.symbols.value(size.text)]
+        z, sd = drawn[of("z", flow)][:, 0], drawn[ParameterLayout(problem).symbols.value(size.text)]
         noises.append([sd * z[0]])
         for innovation in z[1:]:
             noises[-1].append(keep * noises[-1][-1] + sd * np.sqrt(1 - keep**2) * innovation)
@@ -127,10 +129,10 @@ WILD = bnode.Model(
 def test_prior_draws_of_closed_flows_stay_positive_and_keep_their_total(model, frame, total, solver):
     from bnode_stan.engines.stanli import InProcess
 
-    problem = bind(model, tidy(model, frame))[0].stepped(method=solver)
+    problem = bind(model, frame).problem.stepped(method=solver)
     values = prior_draws(problem, 300, np.random.default_rng(0))
     # At the fit's own coarse step, which the forecast would refine.
-    program = problem.forecast_program(problem.data.points, from_start=True)
+    program = forecast_program(problem, problem.data.points, from_start=True)
     positions = np.hstack([values[name].reshape(300, -1, order="F") for name in program.parameter_names()])
     coarse = InProcess(program).generate(positions, 1)["future_states"]
     refined = run_forward(problem, values, problem.data.points, 1, from_start=True)["future_states"]

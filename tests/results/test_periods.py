@@ -10,7 +10,7 @@ from models import decay
 
 import bnode_stan as bnode
 from bnode_stan.cli import main
-from bnode_stan.problem.bind import bind, settled, tidy
+from bnode_stan.problem.bind import bind
 
 SAVED = Path(__file__).with_name("saved")
 QUICK = {"chains": 2, "warmup": 60, "draws": 100, "progress": False}
@@ -99,9 +99,9 @@ def test_the_peak_of_an_outlook_compares_single_periods():
 
 def test_weekly_totals_set_no_weekday_effects_and_no_scale_seven_times_too_large():
     model = bnode.epidemic()
-    frame = tidy(model, bnode.read_table(WEEKLY_LATER, gaps="accumulate"))
-    assert not settled(model, frame).weekdays
-    scales = bind(settled(model, frame), frame)[0].scales
+    bound = bind(model, bnode.read_table(WEEKLY_LATER, gaps="accumulate"))
+    assert not bound.model.weekdays
+    scales = bound.problem.scales
     assert (scales["peak(cases)"], scales["sum(cases)"]) == (500, WEEKLY_LATER["cases"].sum())
 
 

@@ -3,6 +3,9 @@
 import numpy as np
 
 from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.fitting.methods import density
+from bnode_stan.fitting.plan import Plan
+from bnode_stan.samplers.optimise import best_starts, random_starts
 from bnode_stan.samplers.stan_targets import SplitStanTarget, StanTarget
 
 CHAINS = 32  # independent chains give the Monte Carlo error, and cost little more than their evaluations
@@ -10,6 +13,23 @@ LOG_EVIDENCE = -2.2655
 CORRELATED_MEAN = np.array([1.0, -20.0, 0.3])
 CORRELATED_SDS = np.array([1.0, 10.0, 0.05])
 CORRELATION = np.array([[1, 0.95, -0.3], [0.95, 1, -0.2], [-0.3, -0.2, 1]])
+
+
+def start(target, settings, *, seed, starts=None, inverse_metric=None, progress=None, cores=1, **options):
+    """The run that a fit would begin with these settings, by default from the best of some random points."""
+    kinds = (density.Optimising, density.WalkSampling, density.LangevinSampling, density.TemperedSampling)
+    (kind,) = (kind for kind in kinds if kind.settings_type is type(settings))
+    plan = Plan(seed=seed, cores=cores, **options)
+    sampling = kind(settings, plan, progress)
+    if kind.one_point:
+        return sampling.on_target(target, np.empty((0, target.size)) if starts is None else starts, None)
+    if starts is None:
+        starts = random_starts(target, 4 * plan.chains, np.random.default_rng([seed, 1]))
+    if len(starts) > plan.chains:
+        starts = best_starts(target, starts, plan.chains, sampling.workers)
+    return sampling.on_target(
+        target, np.resize(starts, (plan.chains, target.size)).astype(float), inverse_metric
+    )
 
 
 def split_program(parameters, prior, likelihood, functions="", temperature=1.0, reports=False):

@@ -9,10 +9,10 @@ from samplers.known_posteriors import (
     correlated,
     gaussian,
     one_datum,
+    start,
 )
 from scipy.stats import truncnorm
 
-from bnode_stan.samplers.driver import start
 from bnode_stan.samplers.metropolis.chains import Chains
 from bnode_stan.samplers.metropolis.kernels import acceptance_probability, kernel_for
 from bnode_stan.samplers.metropolis.walkers import PowerFamily

@@ -1,9 +1,16 @@
 import numpy as np
 import pytest
-from samplers.known_posteriors import CHAINS, assert_correlated, assert_normal, blow_up, correlated, gaussian
+from samplers.known_posteriors import (
+    CHAINS,
+    assert_correlated,
+    assert_normal,
+    blow_up,
+    correlated,
+    gaussian,
+    start,
+)
 
 from bnode_stan.engines.protocol import StanProgram
-from bnode_stan.samplers.driver import start
 from bnode_stan.samplers.settings import Langevin
 from bnode_stan.samplers.stan_targets import StanTarget
 

@@ -3,12 +3,14 @@ import pytest
 from models import assert_same_posterior
 
 from bnode_stan.draws.diagnostics import r_hat_and_ess
+from bnode_stan.engines.blocks import Declaration, StanBlocks
 from bnode_stan.engines.preconditioned import Preconditioned
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.engines.stanli import InProcess
-from bnode_stan.samplers.nuts.chains import Nuts, NutsChains
+from bnode_stan.samplers.nuts.chains import NutsChains
 from bnode_stan.samplers.nuts.metric_adaptation import first_metric
 from bnode_stan.samplers.runner import Run
+from bnode_stan.samplers.settings import Nuts
 from bnode_stan.samplers.stan_targets import StanTarget
 
 
@@ -55,13 +57,17 @@ def test_divergences_are_a_problem():
 
 def test_many_series_that_move_together_mix_well():
     """Random walks whose starts are tied to their own mean, so that only their common level is loose."""
-    code = (
-        "data { int n; int m;\n}\nparameters { matrix[n, m] x;\n}\nmodel {"
-        "target += normal_lpdf(to_vector(x[2:n] - x[1:n - 1]) | 0, 0.02) + normal_lpdf(to_vector(x) | 0, 5);"
-        "target += normal_lpdf(x[1] - mean(x[1]) | 0, 0.1); }"
-    )
+    model = [
+        "target += normal_lpdf(to_vector(x[2:n] - x[1:n - 1]) | 0, 0.02) + normal_lpdf(to_vector(x) | 0, 5);",
+        "target += normal_lpdf(x[1] - mean(x[1]) | 0, 0.1);",
+    ]
     n, m = 30, 50
-    program = StanProgram(code, {"n": n, "m": m})
+    program = StanProgram.of(
+        StanBlocks(
+            parameters=[Declaration("matrix", "x", (n, m))], data=[Declaration("int", "n")], model=model
+        ),
+        {"n": n},
+    )
     metric = first_metric(np.zeros(n * m, dtype=bool), np.arange(m).repeat(n))
     chains = NutsChains(Preconditioned(program), StanTarget(program), Nuts(), 1, np.zeros((4, n * m)), metric)
     draws = Run(chains, seed=1).draws(150)

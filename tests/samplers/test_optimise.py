@@ -2,11 +2,10 @@ import math
 
 import numpy as np
 import pytest
-from samplers.known_posteriors import blow_up, one_datum, split_program
+from samplers.known_posteriors import blow_up, one_datum, split_program, start
 
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.errors import InputError
-from bnode_stan.samplers.driver import start
 from bnode_stan.samplers.settings import Optimise, RandomWalk
 from bnode_stan.samplers.stan_targets import SplitStanTarget, StanTarget
 

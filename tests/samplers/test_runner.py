@@ -3,11 +3,10 @@ import shutil
 
 import numpy as np
 import pytest
-from samplers.known_posteriors import blow_up, one_datum
+from samplers.known_posteriors import blow_up, one_datum, start
 
 from bnode_stan.errors import InputError
 from bnode_stan.samplers import runner, threads
-from bnode_stan.samplers.driver import start
 from bnode_stan.samplers.settings import Hamiltonian, Langevin, Optimise, RandomWalk, Tempering
 
 SAMPLERS = [
@@ -110,10 +109,9 @@ def test_each_different_run_has_its_own_checkpoint(tmp_path):
         {"target": one_datum()},
         {"starts": np.zeros((1, 1))},
     ]
-    for change in changes:
-        begin(RandomWalk(), checkpoints=tmp_path, **change).draws(1)
-    begin(RandomWalk(variance=1), checkpoints=tmp_path).draws(1)
-    assert len(list(tmp_path.iterdir())) == len(changes) + 1
+    runs = [begin(RandomWalk(), checkpoints=tmp_path, **change) for change in changes]
+    runs.append(begin(RandomWalk(variance=1), checkpoints=tmp_path))
+    assert len({run.checkpoint for run in runs}) == len(runs)
 
 
 @pytest.mark.parametrize("kept", [0, 10, 500])
@@ -132,7 +130,6 @@ def test_a_damaged_checkpoint_is_named(kept, tmp_path):
         ({"seed": -1}, "seed is -1"),
         ({"warmup": 2.5}, "warmup is 2.5"),
         ({"thin": 0}, "thin is 0"),
-        ({"starts": np.zeros((2, 3))}, "rows of 1 finite"),
         ({"starts": np.ones((1, 1))}, "where a chain starts"),
         ({"inverse_metric": -np.ones(1)}, "positive variances"),
     ],

@@ -1,7 +1,8 @@
 import pytest
 
 from bnode_stan.errors import InputError
-from bnode_stan.samplers.settings import Hamiltonian, Langevin, Optimise, RandomWalk, Tempering, settings_for
+from bnode_stan.fitting.methods import sampling_for
+from bnode_stan.samplers.settings import Hamiltonian, Langevin, Optimise, RandomWalk, Tempering
 
 
 @pytest.mark.parametrize(
@@ -23,26 +24,26 @@ from bnode_stan.samplers.settings import Hamiltonian, Langevin, Optimise, Random
     ],
 )
 def test_flat_options_become_settings(sampler, options, expected):
-    assert settings_for(sampler, **options) == expected
+    assert sampling_for(sampler, options)[1] == expected
 
 
 @pytest.mark.parametrize(
     ("sampler", "options", "message"),
     [
-        ("gibbs", {}, "Choose from map, mle"),
+        ("gibbs", {}, "one of nuts, rwmh"),
         ("rwmh", {"rungs": 3}, "rwmh cannot take rungs. Its settings are adapt,"),
-        ("rwmh", {"variance": float("nan")}, "variance is nan. Make it a positive number"),
-        ("rwmh", {"variance": "1"}, "Make it a positive number"),
-        ("sgld", {"decay": 2}, "from 0 to 1"),
+        ("rwmh", {"variance": float("nan")}, "variance is nan. Input should be a finite number"),
+        ("rwmh", {"variance": "wide"}, "should be a valid number"),
+        ("sgld", {"decay": 2}, "less than or equal to 1"),
         ("pt", {"kernel": "nuts"}, '"rwmh" or "hmc"'),
         ("pt", {"kernel": "hmc", "variance": 1}, "cannot take variance"),
         ("pt", {"target_acceptance": 0.7}, "Name the kernel"),
         ("pt", {"powers": [0.1, 1]}, "fall from 1"),
         ("pt", {"powers": [1, 0.1], "rungs": 3}, "one or the other"),
-        ("pt", {"swaps": "all"}, "one of even-odd"),
-        ("pt", {"rungs": 1}, "from 2 up"),
+        ("pt", {"swaps": "all"}, "should be 'even-odd'"),
+        ("pt", {"rungs": 1}, "rungs is 1. Input should be greater than or equal to 2"),
     ],
 )
 def test_bad_settings_name_the_remedy(sampler, options, message):
     with pytest.raises(InputError, match=message):
-        settings_for(sampler, **options)
+        sampling_for(sampler, options)

@@ -9,11 +9,11 @@ from samplers.known_posteriors import (
     correlated,
     one_datum,
     split_program,
+    start,
 )
 from scipy.stats import norm
 
 from bnode_stan.errors import InputError
-from bnode_stan.samplers.driver import start
 from bnode_stan.samplers.metropolis.chains import Chains
 from bnode_stan.samplers.metropolis.kernels import kernel_for
 from bnode_stan.samplers.metropolis.walkers import Walkers

@@ -16,6 +16,8 @@ import bnode_stan as bnode
 from bnode_stan.engines.cmdstan import require_cmdstan
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.engines.stanli import InProcess
+from bnode_stan.program.fit import fit_program
+from bnode_stan.program.variables import ParameterLayout
 from stan.source import generate
 
 STAN = Path(__file__).parents[2] / "stan"
@@ -79,12 +81,12 @@ def test_a_neural_ode_has_the_packages_density(name, constraint):
     model = shares_model(
         constraint, hidden=[4, 2], activation=activation, prior_scale=0.7, temperature=2, **keys
     )
-    problem = replace(generate.problem_of(model, frame), whiten=False)
+    problem = generate.problem_of(model, frame).plain()
     data = generate.neural_data(model, frame, 2)
-    theirs, ours = engine(name, data), InProcess(problem.fit_program(generate=True, horizon=2))
+    theirs, ours = engine(name, data), InProcess(fit_program(problem, generate=True, horizon=2))
     their_prior, our_prior = (
         engine(name, data | {"prior_only": 1}),
-        InProcess(replace(problem, power=0).fit_program()),
+        InProcess(fit_program(replace(problem, power=0))),
     )
     gaps = []
     for position in 0.3 * np.random.default_rng(0).normal(size=(3, theirs.size)):
@@ -135,11 +137,11 @@ def daily():
 )
 def test_the_epidemic_has_the_packages_likelihood_and_trend(model, frame):
     data = generate.epidemic_data(model, frame, 4) | {"n_substeps": 8}
-    problem = replace(generate.problem_of(model, frame), may_centre=False).stepped(step=data["period"] / 8)
-    theirs, ours = engine("epidemic", data), InProcess(problem.fit_program(generate=True, horizon=4))
+    problem = generate.problem_of(model, frame).plain().stepped(step=data["period"] / 8)
+    theirs, ours = engine("epidemic", data), InProcess(fit_program(problem, generate=True, horizon=4))
     position = 0.2 * np.random.default_rng(0).normal(size=theirs.size)
     position[5] += np.log(np.log(data["population"] / 10)) if data["population"] else 0  # I0, below its bound
-    drawn, system, of = theirs.generate(position, 1), problem.system, problem.parts.symbols.of
+    drawn, system, of = theirs.generate(position, 1), problem.system, ParameterLayout(problem).symbols.of
     values = weights(drawn, system.networks[0]) | {
         f"p_{x}": drawn[x] for x in ("R0", "gamma", "I0", "phi", "faulty")
     }
@@ -151,7 +153,7 @@ def test_the_epidemic_has_the_packages_likelihood_and_trend(model, frame):
         keep = np.exp(-1 / 4)
         innovations = np.append(noise[0], (noise[1:] - keep * noise[:-1]) / np.sqrt(1 - keep**2))
         values[of("z", flow.name)] = innovations[:, None] / drawn[size]
-        values[problem.parts.symbols.value(system.noise.sizes[flow.name].text)] = drawn[size]
+        values[ParameterLayout(problem).symbols.value(system.noise.sizes[flow.name].text)] = drawn[size]
     output = ours.generate(ours.unconstrain(values), 1)
     assert drawn["log_lik"] == pytest.approx(output["log_lik"], abs=1e-4)
     assert drawn["y_trend"] == pytest.approx(output[of("trend", next(iter(system.observations)))], rel=1e-3)

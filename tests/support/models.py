@@ -1,6 +1,5 @@
 """Models and data that several tests share."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +7,9 @@ import pandas as pd
 
 import bnode_stan as bnode
 from bnode_stan.engines.stanli import InProcess
-from bnode_stan.fitting.starts import guesses
-from bnode_stan.problem.bind import bind, settled, tidy
+from bnode_stan.fitting.starts import guessed_positions
+from bnode_stan.problem.bind import bind
+from bnode_stan.program.fit import fit_program
 
 # BMJ, 4 March 1978, as tabulated by De Vries et al.
 IN_BED = [3, 8, 26, 76, 225, 298, 258, 233, 189, 128, 68, 29, 14, 4]
@@ -70,22 +70,21 @@ def decay_data():
     return pd.DataFrame({"time": [0, 1, 2, 3], "y": [10.2, 5.9, 3.8, 2.1]})
 
 
-def bound(model, frame, seed=0, may_centre=True, **stepping):
+def bound(model, frame, seed=0, plain=False, **stepping):
     """The problem, and a point at which its weights and noise are far from zero."""
-    frame = tidy(model, frame)
-    problem, sketch = bind(settled(model, frame), frame)
-    problem = replace(problem.stepped(**stepping), may_centre=may_centre)
+    _, _, problem, sketch = bind(model, frame)
+    problem = (problem.plain() if plain else problem).stepped(**stepping)
     rng = np.random.default_rng(seed)
-    position = InProcess(problem.fit_program()).unconstrain(guesses(problem, sketch, 1, rng, 0.5)[0])
+    position = guessed_positions(problem, sketch, 1, rng, 0.5)[0]
     return problem, position + 0.15 * rng.normal(size=len(position))
 
 
 def density(problem, position):
-    return InProcess(problem.fit_program()).log_density_gradient(position)
+    return InProcess(fit_program(problem)).log_density_gradient(position)
 
 
 def output(problem, position, **switches):
-    return InProcess(problem.fit_program(generate=True, **switches)).generate(position, 1)
+    return InProcess(fit_program(problem, generate=True, **switches)).generate(position, 1)
 
 
 def error_of_sd(draws):

@@ -1,13 +1,11 @@
 """Stan's NUTS, run in blocks, with a metric that all chains learn together."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 
 from bnode_stan.arrays import Floats
-from bnode_stan.checks import check, check_whole
 from bnode_stan.engines.metric import Dense, Metric
 from bnode_stan.engines.protocol import SAMPLER_STATISTICS, Block, BlockDraws, Engine
 from bnode_stan.samplers.draws import Draws
@@ -20,6 +18,7 @@ from bnode_stan.samplers.nuts.metric_adaptation import (
 )
 from bnode_stan.samplers.nuts.step_and_depth import depth_for, joined, longest_useful, next_step
 from bnode_stan.samplers.runner import Arrays
+from bnode_stan.samplers.settings import Nuts
 from bnode_stan.samplers.target import Target
 from bnode_stan.samplers.threads import Workers
 
@@ -31,19 +30,6 @@ _FIRST_TUNING = 10  # fewer would end on the first, overlong steps
 _ROUND, _MOST_ROUNDS = 6, 8  # iterations at one step, and steps tried in a stage
 _MOST_DIVERGENT = 0.02
 _MOST_CUTS = 5  # of the step, after warm-up
-
-
-@dataclass(frozen=True)
-class Nuts:
-    """Left unset, the target acceptance starts at 0.8 and rises up to 0.95 if warm-up meets divergences."""
-
-    target_acceptance: float | None = None
-    max_depth: int = 10
-
-    def __post_init__(self) -> None:
-        check("target_acceptance", self.target_acceptance, lambda a: 0 < a < 1, "a number between 0 and 1")
-        check("max_depth", self.max_depth, lambda depth: depth in range(1, 21), "a whole number from 1 to 20")
-        check_whole("max_depth", self.max_depth, 1)
 
 
 def _too_divergent(block: BlockDraws) -> bool:

@@ -10,7 +10,9 @@ from scipy.interpolate import BSpline
 from bnode_stan.arrays import Floats, Integers
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.problem.problem import Problem
-from bnode_stan.program.spline_text import spline_text
+from bnode_stan.program.fit import fit_program
+from bnode_stan.program.parts import Parts
+from bnode_stan.program.variants.spline_blocks import spline_blocks
 
 _DEGREE = 3
 _GAUSS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
@@ -21,14 +23,14 @@ class Splines:
     """Knots lie about `spacing` apart, on nodes of the solver's grid. Sites are the points of quadrature.
 
     `spreads` has the unit in which each state's misfit is measured: of its log, if it is `logged`.
-    A `pinned` spline has the initial states in place of its first coefficients.
+    With a `fixed_start`, the initial states take the place of the first coefficients.
     """
 
     problem: Problem
     spacing: float
     spreads: Floats
     logged: frozenset[str]
-    pinned: bool
+    fixed_start: bool
 
     @cached_property
     def _gridded(self) -> Problem:
@@ -36,14 +38,14 @@ class Splines:
 
     @cached_property
     def nodes(self) -> Floats:
-        return np.asarray(self._gridded.fit_program().data["clock"][:, 0])
+        return np.asarray(fit_program(self._gridded).data["clock"][:, 0])
 
     @cached_property
     def knots(self) -> Floats:
         """Repeated at the ends, and wherever a covariate changes, since the slope jumps there."""
         nodes, middles = self.nodes, (self.nodes[1:] + self.nodes[:-1]) / 2
         kinks = np.zeros(len(nodes), dtype=bool)
-        for name in self._gridded.parts.solve.covariates:
+        for name in Parts.of(self._gridded).solve.covariates:
             kinks[1:-1] |= np.diff(self._covariate(name, middles)).any(axis=0)
         # A counted flow is integrated from node to node, and a narrow term in t needs the nodes that follow it.
         even = np.linspace(nodes[0], nodes[-1], round(np.ptp(nodes) / self.spacing) + 1)
@@ -78,18 +80,18 @@ class Splines:
     @property
     def units(self) -> Floats:
         """The usual size of a change in each coefficient."""
-        return np.tile(self.spreads, self.problem.data.n_series * (self._count - self.pinned))
+        return np.tile(self.spreads, self.problem.data.n_series * (self._count - self.fixed_start))
 
     def through(self, times: Floats, paths: Floats) -> Floats:
         """Coefficients that follow (states, series, times) paths roughly, with logs already taken."""
-        centres = np.convolve(self.knots[1:-1], np.ones(_DEGREE) / _DEGREE, mode="valid")[self.pinned :]
+        centres = np.convolve(self.knots[1:-1], np.ones(_DEGREE) / _DEGREE, mode="valid")[self.fixed_start :]
         table = np.apply_along_axis(lambda path: np.interp(centres, times, path), -1, paths)
         return table.reshape(len(paths), -1).ravel(order="F")
 
     def paths(self, coefficients: Floats, times: Floats) -> Floats:
-        """The rough inverse of `through`: a pinned spline's first coefficients are taken from its second."""
+        """The rough inverse of `through`: with a fixed start, the first coefficients are taken from the second."""
         table = coefficients.reshape(self.problem.data.n_series, -1, len(self.spreads))
-        whole = np.concatenate([table[:, : int(self.pinned)], table], axis=1)
+        whole = np.concatenate([table[:, : int(self.fixed_start)], table], axis=1)
         return np.asarray(BSpline(self.knots, whole.transpose(1, 2, 0), _DEGREE)(times)).transpose(1, 2, 0)
 
     def _design(self, times: Floats, derivative: int = 0) -> tuple[Floats, Integers]:
@@ -100,12 +102,12 @@ class Splines:
         n_series = self.problem.data.n_series
         series = np.arange(n_series)[:, None, None]
         columns = series * self._count + active
-        if self.pinned:
+        if self.fixed_start:
             columns = np.where(active == 0, series, columns + n_series - series - 1)
         return np.tile(np.take_along_axis(sums, active % 4, axis=1).T, n_series), columns.ravel() + 1
 
     def program(self, *, generate: bool = False) -> StanProgram:
-        parts, n_series = self._gridded.parts, self.problem.data.n_series
+        parts, n_series = Parts.of(self._gridded), self.problem.data.n_series
         breaks = np.unique(self.knots)
         widths = np.diff(breaks)
         sites = (breaks[:-1, None] + widths[:, None] * _GAUSS).ravel()
@@ -120,11 +122,11 @@ class Splines:
             "site_time": np.tile(sites, n_series),
             "site_series": np.repeat(np.arange(n_series) + 1, len(sites)),
             "spline_spread": self.spreads,
-            "n_coefficients": n_series * (self._count - self.pinned),
+            "n_coefficients": n_series * (self._count - self.fixed_start),
         }
         for name, times in (("node", self.nodes), ("site", sites)):
             data[f"{name}_basis"], data[f"{name}_active"] = self._design(times)
         for name in parts.solve.covariates:
             data[parts.symbols.of("sites", name)] = self._covariate(name, sites).ravel()
-        shared = self._gridded.fit_program(generate=generate).data
-        return StanProgram(spline_text(parts, self.logged, self.pinned), {**shared, **data})
+        shared = fit_program(self._gridded, generate=generate).data
+        return StanProgram.of(spline_blocks(parts, self.logged, self.fixed_start), {**shared, **data})

@@ -10,14 +10,14 @@ from numpy.random import Generator
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.stanli import InProcess
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.starts import guesses
+from bnode_stan.fitting.starts import guessed_positions
 from bnode_stan.model.expressions import Name, call, evaluate
-from bnode_stan.model.system import System
 from bnode_stan.problem.problem import Problem
 from bnode_stan.problem.scales import typical_values
 from bnode_stan.problem.sketch import Sketch
-from bnode_stan.program.splines import Splines
-from bnode_stan.program.variables import coordinates
+from bnode_stan.program.fit import fit_program
+from bnode_stan.program.variables import ParameterLayout
+from bnode_stan.program.variants.splines import Splines
 from bnode_stan.samplers.settings import SmoothTempering
 from bnode_stan.samplers.stan_targets import StanTarget
 from bnode_stan.samplers.tempering.profile import Profile, Smooth
@@ -29,14 +29,6 @@ _MOST_GAIN = 0.1  # nats that the parameters may still gain when the knots are d
 _NEGLIGIBLE = 8.0  # nats below the best peak
 
 
-def check_smoothable(system: System) -> None:
-    if system.noise:
-        raise InputError(
-            "Process noise already relaxes the equations, which is what smooth functional tempering is for. "
-            "Use --sampler nuts or pt, or set process_noise = false."
-        )
-
-
 @dataclass(frozen=True)
 class Smoother:
     """Splines, and the profile that they give."""
@@ -45,13 +37,14 @@ class Smoother:
 
     @cached_property
     def profile(self) -> Profile:
-        problem = self.splines.problem
-        system, symbols = problem.system, problem.parts.symbols
-        shaping = [*system.initial.values(), *problem.parts.solve.trees]
-        shaping += [seen.centre for seen in system.observations.values()]
-        observing = [tree for seen in system.observations.values() for tree in seen.arguments.values()]
-        noise = (system.mentioned(*observing) - system.mentioned(*shaping)) & set(system.parameters)
-        mask = coordinates(InProcess(problem.fit_program()), {symbols.value(name): True for name in noise})
+        system = self.splines.problem.system
+        shaping = [
+            *system.initial.values(),
+            *system.rates,
+            *(seen.centre for seen in system.observations.values()),
+        ]
+        noise = system.mentioned(*system.observing) - system.mentioned(*shaping)
+        mask = ParameterLayout(self.splines.problem).mask(noise)
         return Profile(StanTarget(self.splines.program()), self.splines.band, self.splines.units, mask)
 
     @cached_property
@@ -163,15 +156,14 @@ def smoothed(
     best = max([best, *peaks], key=lambda peak: peak.value)
     if (settings.lowest_penalty or 0) >= stiffest:
         raise InputError(f"lowest_penalty is not below the highest penalty, {stiffest:.3g}. Lower it.")
-    engine = InProcess(problem.fit_program())
-    scattered = np.array([engine.unconstrain(values) for values in guesses(problem, sketch, 15, rng)])
+    scattered = guessed_positions(problem, sketch, 15, rng)
     return Smoothed(
         final,
         best,
         [peak if peak.value > best.value - _NEGLIGIBLE else best for peak in peaks],
         stiffest,
         settings.lowest_penalty or min(final.loosest(best, scattered), stiffest / 10),
-        problems * (not settings.initial_states),
+        problems,
     )
 
 
@@ -196,7 +188,7 @@ def _first_paths(problem: Problem, sketch: Sketch, starts: Floats) -> tuple[Floa
     Compartments and states that are read through a log are splines of their logs, if they start above zero.
     """
     system = problem.system
-    output = InProcess(problem.fit_program(generate=True)).generate(starts, 1)["states"]
+    output = InProcess(fit_program(problem, generate=True)).generate(starts, 1)["states"]
     reported = dict(zip(system.reported, output.swapaxes(0, 1), strict=True))
     typical, shape = typical_values(sketch, problem.scales), (len(starts), problem.data.n_series, -1)
     lognormal = [seen.centre for seen in system.observations.values() if seen.family == "lognormal"]

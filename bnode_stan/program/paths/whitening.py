@@ -4,21 +4,23 @@ Given the states at the ends of each segment and the hidden layers, the segments
 in the last layer. The change of variables is exact whether or not they are, so the posterior is unchanged.
 """
 
+from bnode_stan.engines.blocks import braced
 from bnode_stan.model.expressions import ONE, ZERO
+from bnode_stan.model.networks import Network
 from bnode_stan.model.structure import linear_uses, shares_factorisation
-from bnode_stan.model.system import TIME_NAME, Network
-from bnode_stan.program.blocks import braced
+from bnode_stan.model.system import TIME_NAME
 from bnode_stan.program.expressions import Dialect
 from bnode_stan.program.networks import hidden_scale, last_hidden_layer, network_values, scaled_layers
 from bnode_stan.program.symbols import Symbols
 
 
-def last_layer(symbols: Symbols, network: Network, series: Dialect, projected: bool) -> list[str]:
+def last_layer(symbols: Symbols, network: Network, projected: bool) -> list[str]:
     """Set the last layer and log_jacobian, given `start`, `finish` and `kick_sd` for every column.
 
     If `projected`, the regression's cases are the combinations of segments in the columns of `basis`.
     """
     system, of, uses = symbols.system, symbols.of, linear_uses(symbols.system, network)
+    series = Dialect(symbols, "n_columns", "column_series")
     trees = [*network.inputs, *(tree for use in uses for tree in (use.factor, use.offset))]
     used = system.mentioned(*trees)
     features = network.shapes[-1][1]

@@ -1,0 +1,60 @@
+"""Fixed steps of the classical Runge-Kutta method, taken by all columns at once."""
+
+from bnode_stan.engines.blocks import braced
+from bnode_stan.model.expressions import total
+from bnode_stan.program.solvers.solve import Solve
+
+
+class Rk4(Solve):
+    def _body(self) -> list[str]:
+        dialect = self._columns
+        of, system, kind = self.symbols.of, self.system, dialect.type
+        one = "" if dialect.width else ", 1"
+        zero = dialect.full(total([]))
+        tracks = [f"track{row}" for row in range(1, self.path.rows + 1)]
+        moving = [*(flow.name for flow in system.flows), *system.equations]
+        kept = [of("now", state) for state in system.states]
+        kept += [of("total", flow.name) for flow in system.counted_flows]
+
+        stage = [f"{kind} t = clock[k{one}] + offsets[stage] * h;"] * self._uses_time()
+        stage += self.rates(dialect)
+        stage += [f"{of('total', name)} += weights[stage] * {of('d', name)};" for name in moving]
+        ahead = [f"{kind} reach = offsets[stage + 1] * h;"]
+        for state in self._read_states():
+            moved = f"{of('now', state)} + reach {dialect.times} {self.change(state, 'd')}"
+            floored = f"fmax({moved}, 1e-3 * {of('now', state)})" if state in system.never_negative else moved
+            ahead.append(f"{of('x', state)} = {floored};")
+        stage += braced("if (stage < 4)", ahead)
+
+        step = [f"{kind} h = clock[k + 1{one}] - clock[k{one}];"]
+        step += [f"{kind} {of('u', name)} = {of('steps', name)}[k{one}];" for name in self.covariates]
+        step += [f"{kind} {of('x', state)} = {of('now', state)};" for state in self._read_states()]
+        step += [f"{kind} {of('total', name)} = {zero};" for name in moving]
+        interval = self.path.before_step(dialect, f"event[k]{one}", f"track{{row}}[k{one}] = {{value}};")
+        timed = self.path.reads_states and self._uses_time()
+        step += braced("", [f"{kind} t = clock[k{one}];", *interval]) if timed else interval
+        step += braced("for (stage in 1:4)", stage)
+        step += [f"{of('total', name)} = {of('total', name)} {dialect.times} h;" for name in moving]
+        for state in system.states:
+            now, change = of("now", state), self.change(state, "total")
+            if state in system.never_negative:
+                # Never quite 0, as a network may read its log.
+                step.append(f"{now} = 1e-300 + 1e-9 * {now} + positive_part((1 - 1e-9) * {now} + {change});")
+            else:
+                step.append(f"{now} += {change};")
+        step += self._rescaled(dialect, f"start[{{}}{one}]")
+        step += self.path.after_step(f"event[k]{one}", "k")
+        step += [f"{track}[k + 1{one}] = {value};" for track, value in zip(tracks, kept, strict=False)]
+
+        lines = ["vector[4] offsets = [0, 0.5, 0.5, 1]';", "vector[4] weights = [1, 2, 2, 1]' / 6.0;"]
+        lines += [
+            f"matrix[n_steps + 1, n_columns] {x} = rep_matrix(0, n_steps + 1, n_columns);" for x in tracks
+        ]
+        lines += [f"{kind} {of('boost', flow.name)} = {zero} + 1;" for flow in system.noisy_flows]
+        for row, state in enumerate(system.states, 1):
+            lines += [f"{kind} {of('now', state)} = start[{row}{one}];", f"track{row}[1] = start[{row}];"]
+        return [
+            *lines,
+            *braced("for (k in 1:n_steps)", step),
+            f"return [{', '.join(f'to_row_vector({track})' for track in tracks)}];",
+        ]
