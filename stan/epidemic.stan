@@ -41,6 +41,43 @@ functions {
     return counts_rng(n, rate);
   }
 
+  // A network whose sizes and activation are data, as in the stand-alone programs.
+  // The last hidden layer, as the output layer reads it, with a row of ones below. inputs: standardised, a
+  // column for each case. weights: each hidden layer by column, with its biases last. Every layer divides
+  // what it reads by the root of its width.
+  matrix hidden_features(matrix inputs, vector weights, array[] int hidden, int activation) {
+    int n = cols(inputs);
+    int width = rows(inputs);
+    int used = 0;
+    matrix[max(width, max(hidden)), n] units = rep_matrix(0, max(width, max(hidden)), n);
+    units[1:width] = inputs;
+    for (next in hidden) {
+      matrix[next, n] z = to_matrix(weights[used + 1:used + next * (width + 1)], next, width + 1)
+                          * append_row(units[1:width] / sqrt(width), rep_row_vector(1, n));
+      if (activation == 1) {
+        units[1:next] = 2 * inv_logit(2 * z) - 1;  // tanh, at half the cost
+      } else if (activation == 2) {
+        units[1:next] = inv_logit(z);
+      } else if (activation == 3) {
+        units[1:next] = fmax(z, 0);
+      } else {
+        units[1:next] = log1p_exp(z);
+      }
+      used += next * (width + 1);
+      width = next;
+    }
+    return append_row(units[1:width] / sqrt(width), rep_row_vector(1, n));
+  }
+
+  // The length of those weights.
+  int count_hidden_weights(int n_inputs, array[] int hidden) {
+    int count = hidden[1] * (n_inputs + 1);
+    for (layer in 2:size(hidden)) {
+      count += hidden[layer] * (hidden[layer - 1] + 1);
+    }
+    return count;
+  }
+
   // A first-order autoregression with stationary sd `size`, which keeps the share `keep` from row to row.
   // z: n x m standard normals. before: the row before the first. If `fresh`, the first row is stationary.
   matrix autoregression(int n, int m, matrix z, row_vector before, int fresh, real size, real keep) {
@@ -84,39 +121,13 @@ functions {
     return sound + is_faulty .* (floor((mu + 0.5) .* (inv_sqrt(1 - level) - 1)) - sound);
   }
 
-  // The last hidden layer, as the output layer reads it, with a row of ones below. inputs: standardised, a
-  // column for each case. weights: each hidden layer by column, with its biases last. Every layer divides
-  // what it reads by the root of its width.
-  matrix features(matrix inputs, vector weights, array[] int hidden, int activation) {
-    int n = cols(inputs);
-    int width = rows(inputs);
-    int used = 0;
-    matrix[max(width, max(hidden)), n] units = rep_matrix(0, max(width, max(hidden)), n);
-    units[1:width] = inputs;
-    for (next in hidden) {
-      matrix[next, n] z = to_matrix(weights[used + 1:used + next * (width + 1)], next, width + 1)
-                          * append_row(units[1:width] / sqrt(width), rep_row_vector(1, n));
-      if (activation == 1) {
-        units[1:next] = 2 * inv_logit(2 * z) - 1;  // tanh, at half the cost
-      } else if (activation == 2) {
-        units[1:next] = inv_logit(z);
-      } else if (activation == 3) {
-        units[1:next] = fmax(z, 0);
-      } else {
-        units[1:next] = log1p_exp(z);
-      }
-      used += next * (width + 1);
-      width = next;
-    }
-    return append_row(units[1:width] / sqrt(width), rep_row_vector(1, n));
+  // The classical Runge-Kutta method: how far into the step each of its four stages lies, and its weight.
+  vector rk4_offsets() {
+    return [0, 0.5, 0.5, 1]';
   }
 
-  int count_hidden_weights(int n_inputs, array[] int hidden) {
-    int count = hidden[1] * (n_inputs + 1);
-    for (layer in 2:size(hidden)) {
-      count += hidden[layer] * (hidden[layer - 1] + 1);
-    }
-    return count;
+  vector rk4_weights() {
+    return [1, 2, 2, 1]' / 6.0;
   }
 
   // The rates of infection, removal and waning, at x = [S, I, R]'. level: the first two for each person ill,
@@ -125,8 +136,8 @@ functions {
                data vector centre, data vector spread, data real population, data real most) {
     real left = population > 0 ? x[1] / population : 1;
     vector[2] inputs = [log1p(x[2]), left]';
-    vector[rows(last)] outputs = last * features(to_matrix((inputs[1:rows(centre)] - centre) ./ spread), weights,
-                                                 hidden, activation)[:, 1];
+    vector[rows(last)] outputs = last * hidden_features(to_matrix((inputs[1:rows(centre)] - centre) ./ spread),
+                                                        weights, hidden, activation)[:, 1];
     return [level[1] * exp(outputs[1] - 0.2 * log1p(x[2] / most)) * (x[2] + 0.05) * left,
             level[2] * (rows(last) > 1 ? exp(outputs[rows(last)]) : 1) * x[2],
             x[3] / 365]';
@@ -144,8 +155,8 @@ functions {
     real closed = population > 0;
     real h = period / n_substeps;
     matrix[3, 3] moves = [[-closed, 0, closed], [1, -1, 0], [0, closed, -closed]];
-    vector[4] reach = [0.5, 0.5, 1, 0]';
-    vector[4] share = [1, 2, 2, 1]' / 6.0;
+    vector[4] reach = append_row(rk4_offsets()[2:4], 0);
+    vector[4] share = rk4_weights();
     matrix[6, size(interval)] path;
     vector[3] x = from;
     real noise = noise_before;
@@ -342,6 +353,9 @@ generated quantities {
     row_vector[horizon] mu = count_mean(rhythm[n_times + 1:] .* ahead[prevalence ? 2 : 4]);
     if (noisy) {
       y_forecast = robust_counts_rng(horizon, mu, rep_row_vector(phi, horizon), rep_row_vector(faulty, horizon));
+      if (prevalence && population > 0) {  // no more can be ill than there are people
+        y_forecast = fmin(y_forecast, floor(population));
+      }
     } else {
       y_trend = mu;
     }

@@ -8,10 +8,11 @@ functions {
     return to_row_vector(normal_rng(rep_row_vector(0, n), 1));
   }
 
+  // A network whose sizes and activation are data, as in the stand-alone programs.
   // The last hidden layer, as the output layer reads it, with a row of ones below. inputs: standardised, a
   // column for each case. weights: each hidden layer by column, with its biases last. Every layer divides
   // what it reads by the root of its width.
-  matrix features(matrix inputs, vector weights, array[] int hidden, int activation) {
+  matrix hidden_features(matrix inputs, vector weights, array[] int hidden, int activation) {
     int n = cols(inputs);
     int width = rows(inputs);
     int used = 0;
@@ -35,6 +36,7 @@ functions {
     return append_row(units[1:width] / sqrt(width), rep_row_vector(1, n));
   }
 
+  // The length of those weights.
   int count_hidden_weights(int n_inputs, array[] int hidden) {
     int count = hidden[1] * (n_inputs + 1);
     for (layer in 2:size(hidden)) {
@@ -100,7 +102,8 @@ functions {
   vector field(real t, vector x, vector weights, matrix last, array[] int hidden, int activation,
                vector centre, vector spread, vector rate, real pace, int n_flows) {
     int n = rows(x);
-    vector[rows(last)] outputs = last * features(to_matrix((x - centre) ./ spread), weights, hidden, activation)[:, 1];
+    vector[rows(last)] outputs = last * hidden_features(to_matrix((x - centre) ./ spread), weights, hidden,
+                                                        activation)[:, 1];
     if (n_flows == 0) {
       return rate .* outputs;
     }

@@ -15,10 +15,11 @@ functions {
     return mdivide_right_tri_low(mdivide_left_tri_low(L, X * Y')' + E, L);
   }
 
+  // A network whose sizes and activation are data, as in the stand-alone programs.
   // The last hidden layer, as the output layer reads it, with a row of ones below. inputs: standardised, a
   // column for each case. weights: each hidden layer by column, with its biases last. Every layer divides
   // what it reads by the root of its width.
-  matrix features(matrix inputs, vector weights, array[] int hidden, int activation) {
+  matrix hidden_features(matrix inputs, vector weights, array[] int hidden, int activation) {
     int n = cols(inputs);
     int width = rows(inputs);
     int used = 0;
@@ -42,12 +43,22 @@ functions {
     return append_row(units[1:width] / sqrt(width), rep_row_vector(1, n));
   }
 
+  // The length of those weights.
   int count_hidden_weights(int n_inputs, array[] int hidden) {
     int count = hidden[1] * (n_inputs + 1);
     for (layer in 2:size(hidden)) {
       count += hidden[layer] * (hidden[layer - 1] + 1);
     }
     return count;
+  }
+
+  // The classical Runge-Kutta method: how far into the step each of its four stages lies, and its weight.
+  vector rk4_offsets() {
+    return [0, 0.5, 0.5, 1]';
+  }
+
+  vector rk4_weights() {
+    return [1, 2, 2, 1]' / 6.0;
   }
 
   // From the solver's scale to the data's units, a column for each time. Under zero_sum the last state is what
@@ -111,12 +122,16 @@ functions {
     int m = cols(x0);
     matrix[n, m] h = rep_matrix(spans / n_substeps, n) ./ rep_matrix(spread[1:n], m);
     matrix[n, m] x = (x0 - rep_matrix(centre[1:n], m)) ./ rep_matrix(spread[1:n], m);
+    vector[4] offsets = rk4_offsets();
+    vector[4] shares = rk4_weights();
     for (substep in 1:n_substeps) {
-      matrix[n, m] k1 = h .* (last * features(x, weights, hidden, activation));
-      matrix[n, m] k2 = h .* (last * features(x + k1 / 2, weights, hidden, activation));
-      matrix[n, m] k3 = h .* (last * features(x + k2 / 2, weights, hidden, activation));
-      matrix[n, m] k4 = h .* (last * features(x + k3, weights, hidden, activation));
-      x += (k1 + 2 * (k2 + k3) + k4) / 6;
+      matrix[n, m] move = h .* (last * hidden_features(x, weights, hidden, activation));
+      matrix[n, m] total = shares[1] * move;
+      for (stage in 2:4) {
+        move = h .* (last * hidden_features(x + offsets[stage] * move, weights, hidden, activation));
+        total += shares[stage] * move;
+      }
+      x += total;
     }
     return rep_matrix(centre[1:n], m) + diag_pre_multiply(spread[1:n], x);
   }
@@ -281,7 +296,7 @@ transformed parameters {
     matrix[n_solved, n_times] middle = diag_pre_multiply(
         inv(spread[1:n_solved]), (before + path) / 2 - rep_matrix(centre[1:n_solved], n_times));
     matrix[n_features, n_times] X = diag_post_multiply(
-        features(middle, prior_scale * hidden_raw, hidden, activation), signal * sqrt(gaps));
+        hidden_features(middle, prior_scale * hidden_raw, hidden, activation), signal * sqrt(gaps));
     matrix[n_features, n_features] L = cholesky_decompose(add_diag(tcrossprod(X), 1.0));
     last_raw = regression_weights(L, X, (path - before) ./ (kick_sd * sqrt(gaps')), last_residual);
     log_jacobian = -n_solved * sum(log(diagonal(L)));

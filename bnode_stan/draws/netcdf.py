@@ -74,3 +74,8 @@ def arrays_dataset(arrays: Mapping[str, Floats], leading: Mapping[str, np.ndarra
         },
         leading,
     )
+
+
+def draws_dataset(arrays: Mapping[str, Floats]) -> xr.Dataset:
+    chains, draws = next(iter(arrays.values())).shape[:2]
+    return arrays_dataset(arrays, {"chain": np.arange(chains), "draw": np.arange(draws)})

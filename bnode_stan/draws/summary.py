@@ -12,6 +12,9 @@ from bnode_stan.data.frame import SERIES, TIME
 from bnode_stan.draws.diagnostics import r_hat_and_ess
 from bnode_stan.draws.netcdf import tree_name
 
+# The levels that forecasting hubs ask for.
+# Dividing integers gives the floats that print as 0.15, never as 0.15000000000000002.
+LEVELS: tuple[float, ...] = (0.01, 0.025, *(step / 20 for step in range(1, 20)), 0.975, 0.99)
 _MOST_SERIES = 20
 
 
@@ -55,13 +58,18 @@ def _labels(index: pd.Index) -> list[str]:
 
 
 def summary(quantities: Mapping[str, Floats]) -> pd.DataFrame:
+    from arviz_stats.base import array_stats
+
     draws = np.stack(list(quantities.values()), axis=-1)
     flat = draws.reshape(-1, draws.shape[-1])
     r_hat, ess, tail_ess = r_hat_and_ess(draws)
     with np.errstate(invalid="ignore"):
         low, median, high = np.quantile(flat, [0.05, 0.5, 0.95], axis=0)
         mean, sd = flat.mean(axis=0), flat.std(axis=0)
-    columns = {"mean": mean, "sd": sd, "q5": low, "q50": median, "q95": high, "mcse_mean": sd / np.sqrt(ess)}
+    mcse = np.full(len(mean), np.nan)
+    if (judged := np.isfinite(ess) & np.isfinite(sd)).any():
+        mcse[judged] = array_stats.mcse(np.moveaxis(draws[..., judged], -1, 0), method="mean")
+    columns = {"mean": mean, "sd": sd, "q5": low, "q50": median, "q95": high, "mcse_mean": mcse}
     columns |= {"ess_bulk": ess, "r_hat": r_hat, "ess_tail": tail_ess}
     return pd.DataFrame(columns, index=pd.Index(quantities, name="name"))
 
@@ -86,7 +94,3 @@ def quantile_table(group: xr.Dataset, columns: Sequence[str], levels: Sequence[f
     axes: list[Any] = [*(group.get_index(dim) for dim in places), list(columns), list(levels)]
     table = pd.MultiIndex.from_product(axes, names=[*places, "variable", "quantile"]).to_frame(index=False)
     return table.assign(value=np.moveaxis(values, (0, 1), (-2, -1)).ravel())
-
-
-# Dividing integers gives the floats that print as 0.15, never as 0.15000000000000002.
-LEVELS: tuple[float, ...] = (0.01, 0.025, *(step / 20 for step in range(1, 20)), 0.975, 0.99)

@@ -27,9 +27,20 @@ def fit_apart(
     progress: bool = True,
     **options: Any,
 ) -> "Fits":
-    """Fit each series by itself, on local processes, an executor, or a Dask scheduler's address.
+    """Fit each series of a table by itself.
 
-    The options are those of `fit`.
+    Parameters
+    ----------
+    model, frame
+        The model, and a table with a `series` column.
+    executor, cores
+        Any executor, a Dask client, or the address of a Dask scheduler. By default, `cores` local processes.
+    progress, options
+        As for `fit`.
+
+    Returns
+    -------
+    The `Fits`, thinned to a common number of draws.
     """
     if isinstance(model, Forecaster):
         model, frame = model.apart().settled(frame)

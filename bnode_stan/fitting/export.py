@@ -64,7 +64,19 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def export(model: Model, frame: pd.DataFrame, folder: str | Path, *, horizon: int = 0, seed: int = 1) -> None:
-    """Write model.stan, data.json and inits.json, with the solver and the start that a fit would take."""
+    """Write model.stan, data.json and inits.json, with the solver and the start that a fit would take.
+
+    Parameters
+    ----------
+    model, frame
+        The model, and a table that holds the columns that it reads.
+    folder
+        Where to write the three files. Nothing is returned.
+    horizon
+        How many steps the program's generated quantities forecast.
+    seed
+        Decides the starting values.
+    """
     for name, text in exported(model, frame, horizon, seed).items():
         write_bytes(text.encode(), Path(folder) / name)
 

@@ -65,28 +65,41 @@ def fit(
     progress: bool = True,
     **settings: Any,
 ) -> Any:
-    """Fit a model to a frame. `Fit.verdict` says whether the result can be trusted.
+    """Fit a model to a table, and sample until the draws have converged or the budget is spent.
 
     Parameters
     ----------
+    model, frame
+        A `Model` or `forecaster(...)`, and a table that holds the columns that it reads.
+    sampler
+        "nuts", "rwmh", "sgld", "pt", "adaptive-pt", "sft1" or "sft2"; or "map" or "mle" for one best point.
+    engine
+        "stanli" runs Stan in process. "cmdstan" compiles the program, and runs only NUTS.
     temperature, solver
         Replace the model's own.
-    warmup, draws
-        For each chain. Without `draws`, sampling goes on until it converges or spends the budget.
-    seed
-        Gives the same draws on any number of cores.
+    chains, warmup, draws, thin
+        The number of chains; the iterations of each before its first draw; its draws; and the iterations from one
+        draw to the next. Without `draws`, sampling goes on until it converges or spends the budget.
+    cores, seed
+        How many cores to use, by default all, and a seed, which gives the same draws on any number of them.
     horizon
         How many steps of the forecast's trend must converge, beside the parameters and paths.
     budget
-        Evaluations of the density, over all chains, after which no more draws are asked for.
-        By default 2 million, or 4 million for rwmh and pt.
+        Evaluations of the density, over all chains, after which no more draws are asked for. By default 2 million,
+        or 4 million for rwmh and pt.
     start
-        An earlier fit, or its file, whose draws start the chains; or "prior" for plain draws from the priors.
-        By default the best of many guesses, climbed a little.
+        An earlier fit, or its file, whose draws start the chains; or "prior" for plain draws from the priors. By
+        default the best of many guesses, optimised a little.
     checkpoints
         A folder in which a long run saves its state, so that the same call resumes or extends it.
+    progress
+        Whether to show progress on standard error.
     settings
-        The sampler's own, such as `target_acceptance`.
+        The sampler's own, such as `target_acceptance`. docs/samplers.md lists them.
+
+    Returns
+    -------
+    The `Fit`, or for the forecaster a `ForecasterFit`. Its `verdict` says whether it can be trusted.
     """
     wanted = "a Model or a Forecaster, such as forecaster('cases')"
     check("model", model, lambda given: isinstance(given, Model | Forecaster), wanted)

@@ -15,7 +15,7 @@ from bnode_stan.program.fit import fit_program
 from bnode_stan.program.grid import Grid
 from bnode_stan.program.variables import ParameterLayout
 
-# No posterior mean moves by more than this many of its sds, since that is bounded by the error's sd.
+# The largest sd allowed of the solver's error in the log density. No posterior mean then moves by more of its own sds.
 MOST_ERROR = 0.2
 _CHECKED_DRAWS = 32
 _FINEST = 64  # steps to a reporting period, beyond which an adaptive solver is the cheaper

@@ -15,7 +15,7 @@ from bnode_stan.arrays import Floats
 from bnode_stan.checks import check
 from bnode_stan.draws import summary
 from bnode_stan.draws.diagnostics import Diagnostics
-from bnode_stan.draws.netcdf import arrays_dataset
+from bnode_stan.draws.netcdf import draws_dataset
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.engines.stanli import Bridged, InProcess
 from bnode_stan.errors import InputError
@@ -62,11 +62,22 @@ def sample_stan(
     progress: bool = True,
     **settings: Any,
 ) -> StanFit:
-    """Run pt, adaptive-pt, rwmh, sgld or map on a .stan file and its data, or on a `bridgestan.StanModel`.
+    """Run one of the samplers on your own Stan program, and judge convergence on every parameter.
 
-    `data` is a mapping or a JSON file; the other arguments are those of `fit`. The program is one density,
-    so tempering heats its prior too and gives no evidence, and SGLD has no minibatches.
-    Convergence is judged on every parameter.
+    The program is one density, so tempering heats its prior too and gives no evidence, and SGLD has no minibatches.
+
+    Parameters
+    ----------
+    program, data
+        A .stan file, with its data as a mapping or a JSON file; or a `bridgestan.StanModel`, which holds its data.
+    sampler
+        "pt", "adaptive-pt", "rwmh", "sgld" or "map".
+    chains, warmup, draws, thin, cores, seed, budget, checkpoints, progress, settings
+        As for `fit`.
+
+    Returns
+    -------
+    A `StanFit`, with the draws in `tree` and their `diagnostics`.
     """
     check("sampler", sampler, _SAMPLERS.__contains__, f"one of {', '.join(_SAMPLERS)} for a Stan program")
     plan = Plan(chains, warmup, draws, thin, cores, seed, budget, checkpoints)
@@ -78,7 +89,7 @@ def sample_stan(
 
     def examine(drawn: Draws) -> tuple[_Variables, Diagnostics]:
         parameters = constrain(drawn.positions)
-        watched = summary.scalars(_draws_dataset(parameters), parameters)
+        watched = summary.scalars(draws_dataset(parameters), parameters)
         return parameters, diagnosed(drawn, None if kind.one_point else watched)
 
     with threadpool_limits(1), progress_bar(progress) as report:
@@ -90,19 +101,14 @@ def sample_stan(
         drawn, parameters, diagnostics = sample_enough(run, sampling, examine)
     # A failure in generated quantities must not take the parameters with it.
     groups = {
-        "posterior": _draws_dataset(generate(drawn.positions) | parameters),
-        "sample_stats": _draws_dataset(drawn.statistics),
+        "posterior": draws_dataset(generate(drawn.positions) | parameters),
+        "sample_stats": draws_dataset(drawn.statistics),
     }
     if ladder := drawn.tempering:
         groups |= ladder_groups(
             ladder, {} if ladder.rung_positions is None else constrain(ladder.rung_positions)
         )
     return StanFit(xr.DataTree.from_dict(groups), diagnostics)
-
-
-def _draws_dataset(arrays: _Variables) -> xr.Dataset:
-    chains, draws = next(iter(arrays.values())).shape[:2]
-    return arrays_dataset(arrays, {"chain": np.arange(chains), "draw": np.arange(draws)})
 
 
 def _opened(

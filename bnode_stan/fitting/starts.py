@@ -1,4 +1,4 @@
-"""Where chains start: guesses from the priors and the data, climbed a little."""
+"""Where chains start: guesses from the priors and the data, optimised a little."""
 
 import numpy as np
 from numpy.random import Generator
@@ -163,7 +163,7 @@ def find_solver_and_starts(
 
 
 def _relaxed(model: Model, problem: Problem) -> tuple[Problem, Sketch] | None:
-    """The same equations on segments, if they are exact and every state can be pinned to its data."""
+    """The same equations on segments, if they are exact and every state can be tied to its data."""
     system = problem.system
     if (
         system.noise

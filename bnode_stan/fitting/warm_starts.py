@@ -1,4 +1,4 @@
-"""Starts that the user chooses: an earlier fit's draws, or the priors'."""
+"""Starting points that the user may choose: an earlier fit's draws, or the priors'."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -12,7 +12,7 @@ import xarray as xr
 from bnode_stan.arrays import Floats
 from bnode_stan.data.revisions import Backfill
 from bnode_stan.draws.diagnostics import Diagnostics
-from bnode_stan.draws.netcdf import load_tree, restoring, save_tree
+from bnode_stan.draws.netcdf import draws_dataset, load_tree, restoring, save_tree
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.errors import InputError
 from bnode_stan.hub.program import NETWORK_WEIGHTS, Field, stan_code
@@ -70,18 +70,8 @@ class HubFit:
     @property
     def tree(self) -> xr.DataTree:
         """By ArviZ's conventions."""
-
-        def by_draw(arrays: dict[str, Floats]) -> xr.Dataset:
-            return xr.Dataset(
-                {
-                    name: (["chain", "draw", *(f"{name}_dim_{k}" for k in range(draws.ndim - 2))], draws)
-                    for name, draws in arrays.items()
-                }
-            )
-
-        return xr.DataTree.from_dict(
-            {"posterior": by_draw(self.posterior), "sample_stats": by_draw(self.statistics)}
-        )
+        groups = {"posterior": self.posterior, "sample_stats": self.statistics}
+        return xr.DataTree.from_dict({name: draws_dataset(arrays) for name, arrays in groups.items()})
 
     def save(self, path: str | Path) -> None:
         record = {
@@ -101,6 +91,7 @@ class HubFit:
 
 
 def load_hub_fit(path: str | Path) -> HubFit:
+    """Return the `HubFit` that `HubFit.save`, or `bnode hub train`, wrote to the file `path`."""
     tree, record = load_tree(Path(path), _KIND)
     with restoring(Path(path)):
         return _restored(tree, record)

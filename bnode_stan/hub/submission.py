@@ -16,11 +16,12 @@ from bnode_stan.draws.diagnostics import Diagnostics
 from bnode_stan.errors import InputError
 from bnode_stan.files import write_bytes, write_csv
 from bnode_stan.hub.fit import HubFit
-from bnode_stan.hub.review import review
 from bnode_stan.hub.rows import Request, submission_rows, targets_of
 from bnode_stan.hub.tasks import read_tasks
 from bnode_stan.hub.trajectories import Trajectories, simulate_paths
 from bnode_stan.hub.validation import MODEL_ID, problems_in
+from bnode_stan.plots import pages
+from bnode_stan.plots.hub import plot_review
 from bnode_stan.plots.pages import REPORT
 from bnode_stan.reading.hubverse import choose_target, read_day, read_locations, read_reports
 from bnode_stan.reading.known_columns import Source
@@ -45,7 +46,7 @@ class Submission:
         # As text, a horizon of -1 would be guarded like a formula.
         write_csv(self.rows.assign(horizon=pd.to_numeric(self.rows["horizon"]).astype("Int64")), table)
         title = f"{model_id}: {self.request.target}, {self.request.reference_date:%Y-%m-%d}"
-        page, picture = review(self, title)
+        page, picture = _review(self, title)
         write_bytes(picture, plot)
         write_bytes(page.encode(), report)
         if not metadata.exists():
@@ -93,14 +94,20 @@ def forecast_hub(
     ----------
     data, locations
         As for `train_hub`.
-    tasks
-        The hub's tasks.json.
+    fit
+        The result of `train_hub` or `load_hub_fit`.
+    tasks, reference_date
+        The hub's tasks.json, and the date that names the round.
     target
         The weekly count to forecast. By default, the hub's weekly admissions.
-    paths
-        How many trajectories the quantiles and probabilities come from.
+    paths, seed
+        How many trajectories the quantiles and probabilities come from, and the seed that decides them.
     backfill
         Correct recent counts for the revisions to be expected.
+
+    Returns
+    -------
+    The `Submission`, with its `rows`, any `problems` that the hub would have with them, and `write()`.
     """
     check_whole("paths", paths, 1)
     check_whole("seed", seed, 0)
@@ -121,3 +128,27 @@ def forecast_hub(
         notes.append("Left out the peak week: the weeks in tasks.json are those of another season.")
     problems = problems_in(rows.set_axis(rows.index + 2), round_, places["population"])
     return Submission(rows, drawn, request, fit.used_history, fit.diagnostics, tuple(problems), tuple(notes))
+
+
+def _review(submission: Submission, title: str) -> tuple[str, bytes]:
+    """A page to look over before the submission is sent, and the PNG of its figure."""
+    paths, request, diagnostics = submission.paths, submission.request, submission.diagnostics
+    weeks, names = paths.weeks[paths.weeks <= request.last_horizon_week], paths.locations["name"]
+    picture = pages.png(plot_review(paths.reported, weeks, paths.at(weeks), names, title))
+    if submission.problems:
+        headline = "Do not submit this file: the hub would refuse it."
+    elif not diagnostics.converged:
+        headline = "Do not rely on this forecast: the fit has not converged."
+    else:
+        headline = "The file passes the hub's checks. Look over each location before you submit it."
+    details = [*submission.problems, *submission.notes, *diagnostics.lines]
+    ahead = weeks[weeks >= request.reference_date]
+    medians = np.median(paths.at(ahead), axis=0).round().astype(int)
+    table = pd.DataFrame({"location": names.to_numpy(), **dict(zip(ahead.astype(str), medians, strict=True))})
+    parts = [
+        pages.verdict(diagnostics.converged and not submission.problems, headline, details),
+        pages.image(picture, "Each location's recent reports and forecast"),
+        pages.element("h2", "Medians"),
+        pages.table(table),
+    ]
+    return pages.page(title, parts), picture

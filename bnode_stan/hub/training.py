@@ -66,8 +66,14 @@ def train_hub(
         How many windows stand for all the data. The cost is in proportion.
     sampler
         "map" takes seconds, but the mode switches most of the network off and has no uncertainty in it.
-    draws
-        Of each chain. By default the chains go on until they converge, up to 1,500.
+    chains, warmup, draws, cores, seed
+        As for `fit`. By default the chains go on until they converge, up to 1,500 draws each.
+    progress
+        A function that is called now and then with the `Progress` so far.
+
+    Returns
+    -------
+    The `HubFit`, to save or to pass to `forecast_hub`.
     """
     check_whole("windows", windows, 10)
     field, effort = Field(hidden, steps_per_week), Effort(sampler, chains, warmup, draws, cores, seed)

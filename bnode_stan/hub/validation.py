@@ -35,7 +35,19 @@ class Validation:
 
 
 def validate_hub(file: str | Path, *, tasks: str | Path, locations: Source) -> Validation:
-    """Check a CSV or Parquet submission to any hubverse hub."""
+    """Check a submission to any hubverse hub, as the hub will.
+
+    Parameters
+    ----------
+    file
+        The submission, as CSV or Parquet.
+    tasks, locations
+        The hub's tasks.json, and its table of `location, population`.
+
+    Returns
+    -------
+    A `Validation`, with the `problems` for which the hub would refuse the file.
+    """
     path, hub, population = Path(file), read_tasks(tasks), read_locations(locations)["population"]
     rows = _read_as_the_hub_does(path)
     named = re.fullmatch(rf"(.+)-{MODEL_ID}\.(?:csv|parquet)", path.name)

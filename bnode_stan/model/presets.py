@@ -8,11 +8,19 @@ from bnode_stan.errors import InputError
 from bnode_stan.model.model import Model
 from bnode_stan.model.schema import Description
 
+FIRST_OFFSET, PEAK_OFFSET = 0.5, 5  # added to the first and the largest count, which may be zero
+IMMUNE_DAYS = 365
+
 
 def neural_ode(states: Sequence[str], **keys: Any) -> Model:
-    """A model whose whole field is a network.
+    """Return a `Model` whose whole field is a network.
 
-    It takes the keys of a [neural_ode] section, and a model's own, such as `t0`, `solver` and `temperature`.
+    Parameters
+    ----------
+    states
+        The names of the states, which are also the columns that observe them.
+    keys
+        Those of a [neural_ode] section, such as `hidden`, and a model's own, such as `t0` and `solver`.
     """
     section = {"hidden", "initial", "process_noise", "flows"}
     outer = {
@@ -24,17 +32,27 @@ def neural_ode(states: Sequence[str], **keys: Any) -> Model:
 def epidemic(
     value: str = "cases", *, population: float | None = None, prevalence: bool = False, **keys: Any
 ) -> Model:
-    """The built-in model of one column of counts: new cases, or people ill now if `prevalence`.
+    """Return the built-in `Model` of one column of counts.
 
-    Infection and removal are flows whose rates follow a network and process noise. With a `population`,
-    susceptibles run out and slowly return. It fits the last 60 periods or 26 weeks, whichever is longer;
-    `window=0` fits all. Other keys replace the model's own.
+    The rate of infection follows a network and process noise. For prevalence, so does the rate of removal.
+
+    Parameters
+    ----------
+    value
+        The name of the column.
+    population
+        How many people there are. If it is given, susceptibles run out and slowly return.
+    prevalence
+        Whether the counts are of people ill now, and not of new cases.
+    keys
+        Replace the model's own. It fits the last 60 periods or 26 weeks, whichever is longer; `window=0` fits all.
     """
     if population is not None and not 1 <= population < math.inf:
         raise InputError(f"The population is {population:g}. Give the number of people, at least 1.")
     period = "max(4 * day, 0.6 * dt)"
     ill_per_count = "" if prevalence else f" * {period} / dt"
-    ill, most = f"(first({value!r}) + 0.5){ill_per_count}", f"((peak({value!r}) + 5){ill_per_count})"
+    ill = f"(first({value!r}) + {FIRST_OFFSET}){ill_per_count}"
+    most = f"((peak({value!r}) + {PEAK_OFFSET}){ill_per_count})"
     # Transmission slows as the epidemic outgrows anything seen so far.
     contact = f"exp(rates[0] - damping * log1p(I / {most}))"
     infection, removal = ("S -> I", "I -> R") if population else ("-> I", "I ->")
@@ -64,7 +82,7 @@ def epidemic(
         "flows": {
             infection: f"R0 * gamma * {contact} * (I + seeding)" + " * S / N" * bool(population),
             removal: "gamma * exp(rates[1]) * I" if prevalence else "gamma * I",
-            **({"R -> S": "R / (365 * day)"} if population else {}),
+            **({"R -> S": f"R / ({IMMUNE_DAYS} * day)"} if population else {}),
         },
         "process_noise": {"size": noise},
         "observe": {value: f"robust_neg_binomial({'I' if prevalence else 'incidence(I)'}, phi, faulty)"},

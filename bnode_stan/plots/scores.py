@@ -16,7 +16,10 @@ _MOST_SERIES = 60
 
 
 def plot_scores(scores: "Scores") -> Figure:
-    """WIS and coverage by horizon and the PIT; below them, WIS by series. Of many models, the best seven."""
+    """Return a figure of `scores`, from `score` or a backtest: WIS and coverage by horizon, the PIT, and WIS by series.
+
+    Of many models, the best seven are shown.
+    """
     several = scores.tasks["series"].nunique() > 1
     figure = Figure(figsize=(13, 7.5 if several else 4.3), layout="constrained")
     grid = figure.add_gridspec(1 + several, 3)

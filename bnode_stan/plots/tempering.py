@@ -10,6 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from bnode_stan.data.frame import SERIES, TIME
 from bnode_stan.plots.style import BLUE, GREY, ORANGE, time_axis
 
+_MOST_RUNGS, _MOST_COLUMNS, _MOST_PARAMETERS = 8, 2, 5
+
 
 def plot_tempering(ladder: xr.Dataset) -> Figure:
     """Swap rates, the barrier and round trips side by side."""
@@ -63,9 +65,6 @@ def plot_round_trips(ladder: xr.Dataset, ax: Axes | None = None) -> Axes:
     ax.set_ylim(top=max(1, 1.05 * trips.max()))
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     return ax
-
-
-_MOST_RUNGS, _MOST_COLUMNS, _MOST_PARAMETERS = 8, 2, 5
 
 
 def plot_rungs(tree: xr.DataTree) -> Figure:

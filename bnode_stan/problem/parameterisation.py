@@ -9,7 +9,7 @@ from bnode_stan.arrays import Floats
 from bnode_stan.model.networks import Network
 from bnode_stan.model.system import Flow, System
 
-_LEAST_PINNING_COUNT = 5
+LEAST_PINNING_COUNT = 5
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class FlowNoise:
     def pinned(self) -> Floats:
         """1 where the counts are large enough to fix the amount. Elsewhere the noise stays standardised."""
         assert self.amounts is not None
-        return (self.amounts >= _LEAST_PINNING_COUNT).astype(float)
+        return (self.amounts >= LEAST_PINNING_COUNT).astype(float)
 
 
 Parameterisation = Exact | Segments | FlowNoise

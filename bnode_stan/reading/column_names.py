@@ -24,7 +24,6 @@ _QUALIFIER = re.compile(
     r"mmwr|iso|epi\w*|cdc|calendar|report\w*|of|the|in|de|del|no|nr|num|number|index|id|code|end\w*|start\w*"
     r"|onset|study|notif\w*|surveillance|elapsed|[dhs]|min|ms"
 )
-_REPLICATE = re.compile(r"(\w+ )?(rep|repl|replicate|repeat|repetition)( (id|no|nr|number))?")
 _UNNAMED = re.compile(r"column \d+|Unnamed: \d+")
 
 

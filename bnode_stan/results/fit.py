@@ -17,6 +17,7 @@ from bnode_stan.draws.verdict import Verdict
 from bnode_stan.errors import InputError
 from bnode_stan.model.model import Model
 from bnode_stan.plots import pages
+from bnode_stan.plots.sampler_figures import sampler_figures
 from bnode_stan.problem import dataset
 from bnode_stan.problem.parameterisation import plain
 from bnode_stan.problem.problem import Problem, Stepping
@@ -42,9 +43,7 @@ class Fit:
     seed: int
     verdict: Verdict
     tree: xr.DataTree
-    _judged: xr.Dataset | None = (
-        None  # the forecast that convergence was judged on, which need not be drawn again
-    )
+    _judged: xr.Dataset | None = None  # the forecast that convergence was judged on, kept for reuse
     _dates_are_ends: bool = False  # as in a fit of format 1, even for months that are dated by their start
 
     def __repr__(self) -> str:
@@ -113,9 +112,7 @@ class Fit:
 
     def figures(self) -> "dict[str, Figure]":
         """What the sampler has to show of itself, by name: nothing, unless it tempers."""
-        from bnode_stan.plots.sampler_figures import sampler_figures
-
-        return sampler_figures(self)
+        return sampler_figures(self.tree)
 
     def record(self) -> dict[str, Any]:
         """All that the tree does not hold, as plain values."""

@@ -72,22 +72,22 @@ class LangevinChains:
 
     def _step(self, rng: Generator) -> tuple[Floats, Mask, Mask]:
         """Each chain's step size, whether it failed, and whether it was shortened."""
-        settings, points, scales = self._settings, self._chains.points, self._chains.scales
+        settings, points, tuning = self._settings, self._chains.points, self._chains.tuning
         if self._iterations == 0:
-            scales.steps = np.array(
+            tuning.steps = np.array(
                 [settings.step_size or self._safe_step() * settings.offset**settings.decay]
             )
-        planned = scales.steps[0] * (settings.offset + self._iterations) ** -settings.decay * self._back_off
+        planned = tuning.steps[0] * (settings.offset + self._iterations) ** -settings.decay * self._back_off
         self._iterations += 1
 
-        forces = scales.whiten(points.gradients)[0]
+        forces = tuning.whiten(points.gradients)[0]
         longest = (2 * _LONGEST_DRIFT) ** 2 * points.size / (np.vecdot(forces, forces) + 1e-100)
         steps = np.minimum(planned, longest)
         noise = rng.standard_normal(forces.shape)
         if settings.step_size is None:
             noise, self._last_noise = (noise + self._last_noise) / 2, noise
         move = 0.5 * steps[:, None] * forces + np.sqrt(steps)[:, None] * noise
-        proposed = points.positions[0] + scales.colour(move[None])[0]
+        proposed = points.positions[0] + tuning.colour(move[None])[0]
 
         batches = [self._batches[index] for index in rng.integers(len(self._batches), size=len(steps))]
         values, gradients = map(
@@ -102,15 +102,15 @@ class LangevinChains:
 
     def _safe_step(self) -> float:
         """Small beside the curvature that the pilot met, and beside the noise of the minibatches."""
-        points, scales = self._chains.points, self._chains.scales
-        step = min(_SHARE_OF_LEAPFROG * points.size**0.5, 1) * float(scales.steps[0]) ** 2
+        points, tuning = self._chains.points, self._chains.tuning
+        step = min(_SHARE_OF_LEAPFROG * points.size**0.5, 1) * float(tuning.steps[0]) ** 2
         count = len(self._batches)
         if count == 1:
             return step
         noise = 1e-100
         for position in points.positions[0].copy():
             results = self._workers.map(_gradient, self._batches, [position] * count)
-            forces = scales.whiten(np.array([[gradient for _, gradient in results]]))[0]
+            forces = tuning.whiten(np.array([[gradient for _, gradient in results]]))[0]
             noise += float(np.linalg.norm(forces - forces.mean(axis=0), ord=2)) ** 2 / count
         return min(step, _NOISE_ALLOWANCE * len(self._back_off) / noise)
 

@@ -93,6 +93,10 @@ def score(
         Series to leave out, such as "US", whose counts outweigh all the states'.
     gaps
         What the truth's blank cells and absent rows mean, as in `read_table`.
+
+    Returns
+    -------
+    `Scores`, with a row for each forecast in `tasks`, and their means in `summary()`.
     """
 
     def scored(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:

@@ -82,11 +82,24 @@ def calibrate(
     progress: bool = True,
     **options: Any,
 ) -> Calibration:
-    """Draw truths from the priors, simulate data like the frame's, fit each, and rank the truth among the draws.
+    """Draw truths from the priors, simulate data from each, fit those, and rank the truth among the draws.
 
-    The frame gives the times, the gaps, the covariates and the scales, which are then held. With `truth`, those
-    parameters keep the given values: that shows how well they are recovered, and ranks need not be uniform.
-    The options are those of `fit`.
+    Parameters
+    ----------
+    model, frame
+        The model, and a table that gives the times, the gaps, the covariates and the scales of every replicate.
+    replicates
+        How many data sets to simulate and fit.
+    truth
+        Values at which to hold some parameters. That shows how well they are recovered; ranks need not be uniform.
+    executor, cores
+        Any executor, a Dask client, or the address of a Dask scheduler. By default, `cores` local processes.
+    seed, progress, options
+        As for `fit`.
+
+    Returns
+    -------
+    A `Calibration`, whose `table` has the coverage of each quantity.
     """
     check_whole("replicates", replicates, 1)
     check_whole("seed", seed, 0)

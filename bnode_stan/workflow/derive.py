@@ -42,9 +42,21 @@ def curves(along: FittedValues, trees: Mapping[str, Expression]) -> Curves:
 
 
 def derive(fit: Fit, expressions: str | Mapping[str, str], horizon: int = 0) -> Curves:
-    """Draws of expressions in the model's names, over the fitted times and `horizon` steps past them.
+    """Evaluate expressions on each draw of a fit, over time.
 
-    `flow(S, I)` is that flow's rate with its process noise, and `change(x)` is a state's derivative.
+    Parameters
+    ----------
+    fit
+        The result of `fit`. Of series fitted apart, pass one, such as `fits.series["north"]`.
+    expressions
+        One expression in the model's names, or several under labels. `flow(S, I)` is that flow's rate with its
+        process noise, and `change(x)` is a state's derivative.
+    horizon
+        How many steps to go on past the fitted times.
+
+    Returns
+    -------
+    `Curves`, with `draws`, `quantiles()` and `plot()`.
     """
     named = {expressions: expressions} if isinstance(expressions, str) else expressions
     along = fitted_values(fit, horizon)

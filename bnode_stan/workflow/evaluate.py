@@ -1,4 +1,4 @@
-"""Expressions on a fit's draws. Paths and networks come from Stan; only the arithmetic on them is done here."""
+"""Evaluating expressions on a fit's draws. Paths and networks come from Stan, and only arithmetic is done here."""
 
 import math
 from dataclasses import dataclass, replace

@@ -48,10 +48,20 @@ class Formulas:
 def formula(
     fit: Fit, expression: str | None = None, *, terms: Sequence[str] | None = None, degree: int = 2
 ) -> Formulas:
-    """The fewest terms that express a quantity as well as the posterior knows it.
+    """Find the fewest terms that express a quantity as well as the posterior knows it.
 
-    The quantity is by default each state's derivative in a neural ODE, or else each network's output. The `terms`
-    are expressions, by default the products of the states up to `degree`.
+    Parameters
+    ----------
+    fit
+        The result of `fit`. Of series fitted apart, pass one, such as `fits.series["north"]`.
+    expression
+        The quantity. By default each state's derivative in a neural ODE, or else each network's output.
+    terms, degree
+        The candidate terms, as expressions. By default, all products of up to `degree` states.
+
+    Returns
+    -------
+    `Formulas`, which print as equations and have their coefficients in `table`.
     """
     check_whole("degree", degree, 1)
     along, system = fitted_values(fit, most=_DRAWS), fit.model.system

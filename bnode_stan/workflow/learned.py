@@ -43,7 +43,19 @@ def _widened(values: Floats, count: int) -> Floats:
 
 
 def learned(fit: Fit, network: str | None = None) -> Learned:
-    """What a network learned. Its name is needed only if the model has several."""
+    """Show what a network learned, along the fitted path and against each of its inputs.
+
+    Parameters
+    ----------
+    fit
+        The result of `fit`. Of series fitted apart, pass one, such as `fits.series["north"]`.
+    network
+        Its name, which is needed only if the model has several.
+
+    Returns
+    -------
+    A `Learned`, with the draws and a `plot()`.
+    """
     along = fitted_values(fit, most=_DRAWS)
     networks = {each.name: each for each in fit.model.system.networks}
     if not networks:
@@ -66,9 +78,16 @@ def learned(fit: Fit, network: str | None = None) -> Learned:
 
 
 def phase_portrait(fit: Fit, x: str | None = None, y: str | None = None, ax: Axes = None) -> Any:
-    """Plot the median field in the plane of two states, by default the first two, with the others at their medians.
+    """Plot the median field in the plane of two states, shaded by the draws' disagreement about its direction.
 
-    The shading is the draws' disagreement about the field's direction.
+    Parameters
+    ----------
+    fit
+        The result of `fit`. Of series fitted apart, pass one, such as `fits.series["north"]`.
+    x, y
+        The two states, by default the first two. The others are held at their medians.
+    ax
+        The axes to draw on, by default new ones. They are returned.
     """
     from bnode_stan.plots.networks import plot_portrait
 

@@ -59,7 +59,19 @@ class PredictiveCheck:
 
 
 def prior_check(model: Model, frame: pd.DataFrame, *, draws: int = 1000, seed: int = 1) -> PredictiveCheck:
-    """Data from the priors at the frame's times. The frame sets the scales, as it does in a fit."""
+    """Simulate data from the priors, to compare with those that were seen.
+
+    Parameters
+    ----------
+    model, frame
+        The model, and a table that gives the times and sets the scales, as it does in a fit.
+    draws, seed
+        How many data sets to simulate, and the seed that decides them.
+
+    Returns
+    -------
+    A `PredictiveCheck`, with a `table`, `findings()` and `plot()`.
+    """
     check_whole("draws", draws, 1)
     check_whole("seed", seed, 0)
     model, frame, problem, _ = bind(model, frame)
@@ -69,7 +81,7 @@ def prior_check(model: Model, frame: pd.DataFrame, *, draws: int = 1000, seed: i
 
 
 def posterior_check(fit: Fit) -> PredictiveCheck:
-    """The fit's replicates of its data."""
+    """Compare the data with the replicates of them in one `fit`, and return that `PredictiveCheck`."""
     check_single(fit)
     groups = (fit.tree[name].to_dataset() for name in ("observed_data", "posterior_predictive", "posterior"))
     return PredictiveCheck("posterior", tuple(fit.model.system.observations), *groups)

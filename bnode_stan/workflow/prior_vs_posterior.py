@@ -51,7 +51,7 @@ class Updating:
 
 
 def prior_vs_posterior(fit: Fit) -> Updating:
-    """For the named parameters."""
+    """Compare each named parameter of one `fit` with its prior, and return an `Updating`, with a table and a plot."""
     check_single(fit)
     drawn = fit.tree["posterior"].to_dataset()
     return Updating(*prior_and_posterior(fit.model.system, fit.problem.known, drawn))

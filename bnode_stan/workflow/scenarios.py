@@ -72,7 +72,21 @@ class Scenarios:
 
 
 def scenarios(fit: Fit, horizon: int, alternatives: Mapping[str, Scenario]) -> Scenarios:
-    """Forecast `horizon` steps as things are, and under each named `Scenario`."""
+    """Forecast as things are and under other futures, from the same draws and the same noise.
+
+    Parameters
+    ----------
+    fit
+        The result of `fit`. Of series fitted apart, pass one, such as `fits.series["north"]`.
+    horizon
+        How many steps to forecast.
+    alternatives
+        Each `Scenario` under its name.
+
+    Returns
+    -------
+    `Scenarios`, whose `table` has the difference that each makes.
+    """
     check_single(fit)
     check_horizon(horizon)
     if BASELINE in alternatives:
@@ -90,8 +104,7 @@ def _forecast(fit: Fit, horizon: int, scenario: Scenario) -> xr.Dataset:
     problem = fit.problem if scenario.covariates is None else fit.under(scenario.covariates)
     system, posterior = problem.system, fit.tree["posterior"].to_dataset()
     constants, flows = dict(system.constants), {flow.name: flow for flow in system.flows}
-    felt = [*system.equations.values(), *(flow.rate for flow in system.flows)]
-    felt += [tree for seen in system.observations.values() for tree in seen.arguments.values()]
+    felt = [*system.rates, *system.observing]
     felt += [system.noise.timescale, *system.noise.sizes.values()] if system.noise else []
     movable = system.mentioned(*felt) & {*constants, *system.parameters}
     changes = [(name, 0.0, x) for name, x in scenario.set.items()] + [

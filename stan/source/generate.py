@@ -11,13 +11,16 @@ import numpy as np
 import pandas as pd
 
 import bnode_stan as bnode
+from bnode_stan.model import presets
 from bnode_stan.model.expressions import evaluate
 from bnode_stan.model.process_noise import NOISE_STEP, STATE_NOISE
 from bnode_stan.model.schema import Activation, Constraint, Layers
 from bnode_stan.model.system import PACE
 from bnode_stan.problem.bind import bind
+from bnode_stan.problem.parameterisation import LEAST_PINNING_COUNT
 from bnode_stan.problem.problem import Problem
 from bnode_stan.program.library import functions_called_by
+from bnode_stan.program.solvers.rk4 import STAGE_FLOOR, STEP_FLOOR
 
 SOURCE = Path(__file__).parent
 STAMP = "// Written by `make stan` in bnode_stan (BSD-3-Clause). It needs nothing but Stan 2.36 or later.\n"
@@ -166,6 +169,12 @@ def preset_numbers() -> dict[str, str]:
         "I0_sd": listed(prior_arguments(incidence, "I0")[1:]),
         "faulty_prior": listed(prior_arguments(incidence, "faulty")),
         "weekday_prior": listed(prior_arguments(incidence, "cases_weekday_sin1")),
+        "first_offset": str(presets.FIRST_OFFSET),
+        "peak_offset": str(presets.PEAK_OFFSET),
+        "immune_days": str(presets.IMMUNE_DAYS),
+        "least_pinning_count": str(LEAST_PINNING_COUNT),
+        "stage_floor": STAGE_FLOOR,
+        "step_floor": STEP_FLOOR,
         "state_noise": listed([evaluate(STATE_NOISE, {PACE.text: 1})]),
     }
 

@@ -4,6 +4,9 @@ from bnode_stan.engines.blocks import braced
 from bnode_stan.model.expressions import total
 from bnode_stan.program.solvers.solve import Solve
 
+# The least shares of a compartment that a stage, and a whole step, may leave. They act only if the step is too long.
+STAGE_FLOOR, STEP_FLOOR = "1e-3", "1e-9"
+
 
 class Rk4(Solve):
     def _body(self) -> list[str]:
@@ -22,7 +25,11 @@ class Rk4(Solve):
         ahead = [f"{kind} reach = offsets[stage + 1] * h;"]
         for state in self._read_states():
             moved = f"{of('now', state)} + reach {dialect.times} {self.change(state, 'd')}"
-            floored = f"fmax({moved}, 1e-3 * {of('now', state)})" if state in system.never_negative else moved
+            floored = (
+                f"fmax({moved}, {STAGE_FLOOR} * {of('now', state)})"
+                if state in system.never_negative
+                else moved
+            )
             ahead.append(f"{of('x', state)} = {floored};")
         stage += braced("if (stage < 4)", ahead)
 
@@ -39,14 +46,15 @@ class Rk4(Solve):
             now, change = of("now", state), self.change(state, "total")
             if state in system.never_negative:
                 # Never quite 0, as a network may read its log.
-                step.append(f"{now} = 1e-300 + 1e-9 * {now} + positive_part((1 - 1e-9) * {now} + {change});")
+                rest = f"positive_part((1 - {STEP_FLOOR}) * {now} + {change})"
+                step.append(f"{now} = 1e-300 + {STEP_FLOOR} * {now} + {rest};")
             else:
                 step.append(f"{now} += {change};")
         step += self._rescaled(dialect, f"start[{{}}{one}]")
         step += self.path.after_step(f"event[k]{one}", "k")
         step += [f"{track}[k + 1{one}] = {value};" for track, value in zip(tracks, kept, strict=False)]
 
-        lines = ["vector[4] offsets = [0, 0.5, 0.5, 1]';", "vector[4] weights = [1, 2, 2, 1]' / 6.0;"]
+        lines = ["vector[4] offsets = rk4_offsets();", "vector[4] weights = rk4_weights();"]
         lines += [
             f"matrix[n_steps + 1, n_columns] {x} = rep_matrix(0, n_steps + 1, n_columns);" for x in tracks
         ]

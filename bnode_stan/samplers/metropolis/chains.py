@@ -17,24 +17,24 @@ class Chains:
 
     def __init__(
         self,
-        path: DensityFamily,
+        family: DensityFamily,
         kernel: Kernel,
         levels: Floats,
         starts: Floats,
         inverse_metric: Floats | None = None,
     ) -> None:
-        self.path, self.kernel, self.levels = path, kernel, levels
+        self.family, self.kernel, self.levels = family, kernel, levels
         self.default_warmup, self.default_thin = kernel.default_warmup, kernel.default_thin
         self.points = Walkers.at(
             np.broadcast_to(starts, (len(levels), *starts.shape[-2:])), kernel.uses_gradients
         )
-        scales = Tuning.initial(kernel.first_step, self.points.size, inverse_metric)
-        self.scales = scales.taken(np.zeros(len(levels), dtype=np.int64))
+        tuning = Tuning.initial(kernel.first_step, self.points.size, inverse_metric)
+        self.tuning = tuning.taken(np.zeros(len(levels), dtype=np.int64))
         self.warmup_counts = np.zeros(2)  # failures and evaluations
 
     def begin(self, rng: Generator) -> None:
         everywhere = np.ones(self.points.log_density.shape, dtype=bool)
-        self.points = self.path.evaluate(
+        self.points = self.family.evaluate(
             self.levels, self.points.positions, everywhere, self.kernel.uses_gradients
         )
         if not np.isfinite(self.points.log_density).all():
@@ -43,12 +43,12 @@ class Chains:
             )
 
     def move(self, rng: Generator) -> StepInfo:
-        self.points, info = self.kernel.step(self.points, self.path, self.levels, self.scales, rng)
+        self.points, info = self.kernel.step(self.points, self.family, self.levels, self.tuning, rng)
         return info
 
     def warm(self, rng: Generator, iteration: int, total: int) -> None:
         info = self.move(rng)
-        self.kernel.adapt(self.scales, self.points, info, (iteration + 1) / total)
+        self.kernel.adapt(self.tuning, self.points, info, (iteration + 1) / total)
         self.warmup_counts += info.failed.sum(), info.evaluations.sum()
 
     def draw(self, rng: Generator, thin: int) -> Arrays:
@@ -67,20 +67,20 @@ class Chains:
         return {
             "levels": self.levels,
             "points": self.points.table,
-            **self.scales.arrays(),
+            **self.tuning.arrays(),
             "warmup_counts": self.warmup_counts,
         }
 
     def restore(self, state: Arrays) -> None:
         self.levels = state["levels"]
         self.points = Walkers(state["points"], self.points.size)
-        self.scales = Tuning.from_arrays(state)
+        self.tuning = Tuning.from_arrays(state)
         self.warmup_counts = state["warmup_counts"]
 
     def summarise(self, records: Arrays) -> Draws:
         statistics = {
             "acceptance_rate": records["acceptance"][..., 0],
-            "step_size": np.full_like(records["lp"], self.scales.steps[0]),
+            "step_size": np.full_like(records["lp"], self.tuning.steps[0]),
         }
         return self.draws(records, statistics)
 

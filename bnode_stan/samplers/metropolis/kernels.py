@@ -35,10 +35,10 @@ class Kernel(Protocol):
     default_thin: int
 
     def step(
-        self, points: Walkers, path: DensityFamily, levels: Floats, scales: Tuning, rng: Generator
+        self, points: Walkers, family: DensityFamily, levels: Floats, tuning: Tuning, rng: Generator
     ) -> tuple[Walkers, StepInfo]: ...
 
-    def adapt(self, scales: Tuning, points: Walkers, info: StepInfo, progress: float) -> None:
+    def adapt(self, tuning: Tuning, points: Walkers, info: StepInfo, progress: float) -> None:
         """Learn from a step of warm-up, whose `progress` runs from 0 to 1."""
 
 
@@ -59,37 +59,37 @@ class RandomWalkKernel:
         self.default_thin = min((size + 1) // 2, 20)
 
     def step(
-        self, points: Walkers, path: DensityFamily, levels: Floats, scales: Tuning, rng: Generator
+        self, points: Walkers, family: DensityFamily, levels: Floats, tuning: Tuning, rng: Generator
     ) -> tuple[Walkers, StepInfo]:
         everywhere = np.ones(points.log_density.shape, dtype=bool)
         chains, balance = len(everywhere[0]), np.zeros(everywhere.shape)
-        share = min(max(3 * scales.jump_rate, 0.05), 0.8) if self._jumps is None else self._jumps
-        if scales.mixtures and rng.random() < share:
-            noise, positions = np.empty(0), scales.mixtures.draw(chains, rng)
-            heights = scales.mixtures.log_density(np.concatenate([points.positions, positions], axis=1))
+        share = min(max(3 * tuning.jump_rate, 0.05), 0.8) if self._jumps is None else self._jumps
+        if tuning.mixtures and rng.random() < share:
+            noise, positions = np.empty(0), tuning.mixtures.draw(chains, rng)
+            heights = tuning.mixtures.log_density(np.concatenate([points.positions, positions], axis=1))
             balance = heights[:, :chains] - heights[:, chains:]
         else:
             noise = rng.standard_normal(points.positions.shape)
-            positions = points.positions + scales.steps[:, None, None] * scales.colour(noise)
-        proposed = path.evaluate(levels, positions, everywhere, gradients=False)
+            positions = points.positions + tuning.steps[:, None, None] * tuning.colour(noise)
+        proposed = family.evaluate(levels, positions, everywhere, gradients=False)
         acceptance = acceptance_probability(proposed.log_density - points.log_density + balance)
         moved = points.replaced(rng.random(acceptance.shape) < acceptance, proposed)
         return moved, StepInfo(acceptance, proposed.log_density == -np.inf, everywhere * 1.0, noise)
 
-    def adapt(self, scales: Tuning, points: Walkers, info: StepInfo, progress: float) -> None:
-        if self._jumps != 0 and scales.dense and points.size <= _MOST_FOR_JUMPS:
-            before = scales.moment
-            scales.remember(points.positions, progress)
-            if any(before < moment <= scales.moment for moment in _REFITS):
-                scales.fit_mixtures()
+    def adapt(self, tuning: Tuning, points: Walkers, info: StepInfo, progress: float) -> None:
+        if self._jumps != 0 and tuning.dense and points.size <= _MOST_FOR_JUMPS:
+            before = tuning.moment
+            tuning.remember(points.positions, progress)
+            if any(before < moment <= tuning.moment for moment in _REFITS):
+                tuning.fit_mixtures()
         if not info.probe.size:
-            scales.jump_rate += 0.05 * (float(info.acceptance.mean()) - scales.jump_rate)
+            tuning.jump_rate += 0.05 * (float(info.acceptance.mean()) - tuning.jump_rate)
         if not (self._adapts and info.probe.size):
             return
         surplus = info.acceptance - self._wanted
-        scales.tune_steps(surplus, progress)
-        gain = falling_gain(min(0.5, 4 / info.probe.shape[-1]) if scales.dense else 0.5, 0.02, progress)
-        scales.stretch(info.probe, gain * surplus)
+        tuning.tune_steps(surplus, progress)
+        gain = falling_gain(min(0.5, 4 / info.probe.shape[-1]) if tuning.dense else 0.5, 0.02, progress)
+        tuning.stretch(info.probe, gain * surplus)
 
 
 class HamiltonianKernel:
@@ -104,30 +104,30 @@ class HamiltonianKernel:
         self.first_step = settings.step_size or 0.1 * size**-0.25
 
     def step(
-        self, points: Walkers, path: DensityFamily, levels: Floats, scales: Tuning, rng: Generator
+        self, points: Walkers, family: DensityFamily, levels: Floats, tuning: Tuning, rng: Generator
     ) -> tuple[Walkers, StepInfo]:
         unknown = np.isnan(points.gradients[..., 0])
         if unknown.any():
-            points.gradients[unknown] = path.evaluate(levels, points.positions, unknown, True).gradients[
+            points.gradients[unknown] = family.evaluate(levels, points.positions, unknown, True).gradients[
                 unknown
             ]
         shape = unknown.shape
         # Both are random, since a fixed length of trajectory can return to where it began.
-        steps = scales.steps[:, None] * rng.uniform(0.8, 1.2, shape)
-        counts = np.ceil(self._most_steps(scales)[:, None] * (1 - rng.random()))  # shared, for full batches
+        steps = tuning.steps[:, None] * rng.uniform(0.8, 1.2, shape)
+        counts = np.ceil(self._most_steps(tuning)[:, None] * (1 - rng.random()))  # shared, for full batches
         momenta = rng.standard_normal(points.positions.shape)
         energy = 0.5 * np.vecdot(momenta, momenta) - points.log_density
 
-        forces = first_forces = scales.whiten(points.gradients)
+        forces = first_forces = tuning.whiten(points.gradients)
         end, taken, gain = points, np.zeros(shape), np.zeros(shape)
         moving = np.ones(shape, dtype=bool)
         while moving.any():
             half = (0.5 * steps * moving)[..., None]
             momenta = momenta + half * forces
-            positions = end.positions + 2 * half * scales.colour(momenta)
-            reached = path.evaluate(levels, positions, moving, gradients=True)
+            positions = end.positions + 2 * half * tuning.colour(momenta)
+            reached = family.evaluate(levels, positions, moving, gradients=True)
             end = reached if moving.all() else end.replaced(moving, reached)
-            forces = scales.whiten(end.gradients)
+            forces = tuning.whiten(end.gradients)
             momenta += half * forces
             taken += moving
             gain = energy + end.log_density - 0.5 * np.vecdot(momenta, momenta)
@@ -137,25 +137,25 @@ class HamiltonianKernel:
         moved = points.replaced(rng.random(shape) < acceptance, end)
         return moved, StepInfo(acceptance, end.log_density == -np.inf, taken + unknown, first_forces)
 
-    def _most_steps(self, scales: Tuning) -> Floats:
+    def _most_steps(self, tuning: Tuning) -> Floats:
         """A learnt dense metric makes a mode a standard normal, which a time of π crosses."""
-        most = np.full_like(scales.steps, self._settings.max_steps)
-        learnt = scales.dense and self._settings.adapt_metric
-        return np.minimum(most, np.ceil(np.pi / scales.steps)) if learnt else most
+        most = np.full_like(tuning.steps, self._settings.max_steps)
+        learnt = tuning.dense and self._settings.adapt_metric
+        return np.minimum(most, np.ceil(np.pi / tuning.steps)) if learnt else most
 
-    def adapt(self, scales: Tuning, points: Walkers, info: StepInfo, progress: float) -> None:
+    def adapt(self, tuning: Tuning, points: Walkers, info: StepInfo, progress: float) -> None:
         if self._settings.step_size is None:
-            scales.tune_steps(info.acceptance - self._settings.target_acceptance, progress)
+            tuning.tune_steps(info.acceptance - self._settings.target_acceptance, progress)
         if not self._settings.adapt_metric or progress > 0.9:
             return
         _, chains, size = info.probe.shape
-        first = 0.1 / size if scales.dense else 0.02
+        first = 0.1 / size if tuning.dense else 0.02
         gain = min(
-            falling_gain(first, first / 10, progress), 0.5 / (chains * (_clip(size) if scales.dense else 1))
+            falling_gain(first, first / 10, progress), 0.5 / (chains * (_clip(size) if tuning.dense else 1))
         )
         # Shrink along each whitened gradient and grow all round: at rest when their covariance is I.
-        scales.stretch(info.probe, -gain * np.minimum(np.vecdot(info.probe, info.probe), _clip(size)))
-        scales.factors *= math.exp(gain * chains)
+        tuning.stretch(info.probe, -gain * np.minimum(np.vecdot(info.probe, info.probe), _clip(size)))
+        tuning.factors *= math.exp(gain * chains)
 
 
 _DIVERGENCE = 1000.0

@@ -65,7 +65,7 @@ class NutsChains:
         self._acceptance = settings.target_acceptance or 0.8
         self._warmup_gradients = self._cuts = 0.0
         self._moved = np.zeros(len(starts), dtype=bool)
-        self._longest = np.inf  # past which trees do not double
+        self._longest = np.inf  # the length in time past which a trajectory is not doubled again
         # Draws that are made but not handed out: (chains, draws, size + statistics).
         self._waiting = np.empty((len(starts), 0, target.size + len(SAMPLER_STATISTICS)))
 
@@ -89,7 +89,7 @@ class NutsChains:
         stage = edges.index(iteration + 1)
         length = edges[stage] - edges[stage - 1]
         last = edges[stage] == total
-        # Until the metric has seen draws, deep trees are dear and add little.
+        # Until the metric has been learned from draws, long trajectories cost much and add little.
         depth = self._settings.max_depth if stage > 2 or last else min(self._settings.max_depth, 4 + stage)
         block = self._tune(rng, length, depth, afresh=stage == 1 and not self._tuned)
         if stage > 2 and _too_divergent(block) and self._settings.target_acceptance is None:

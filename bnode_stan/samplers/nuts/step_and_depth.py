@@ -1,10 +1,10 @@
-"""The step and the length of NUTS's trees, from rounds of warm-up."""
+"""The step size and the length of NUTS's trajectories, from rounds of warm-up."""
 
 import numpy as np
 
 from bnode_stan.engines.protocol import BlockDraws
 
-_LEAST_SIZE = 100  # with fewer coordinates, trees differ in length for good reasons
+_LEAST_SIZE = 100  # with fewer coordinates, trajectories differ in length for good reasons
 _SHORTEST = 0.9 * np.pi  # a unit Gaussian turns back at pi
 
 
@@ -25,10 +25,10 @@ def next_step(latest: BlockDraws, pooled: BlockDraws, acceptance: float) -> floa
 
 
 def longest_useful(block: BlockDraws, depth: int) -> float:
-    """The time past which trees need not double, or infinity if too few turned back before reaching `depth`.
+    """The length in time past which a trajectory need not double, or infinity if too few made a U-turn in time.
 
-    In many dimensions all trees would turn at about one time. But those that end just short of it miss the turn,
-    and go round and round. The shortest show the time: they turned in their second half.
+    In many dimensions all trajectories would turn at about the same time. One that ends just short of it misses the
+    turn, and circles until it reaches `depth`. The shortest ones show the time, as they turned in their second half.
     """
     if block.positions.shape[-1] < _LEAST_SIZE:
         return np.inf

@@ -1,4 +1,4 @@
-"""Parallel tempering: any kernel, on any path of densities."""
+"""Parallel tempering: any kernel, on any family of densities."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -62,11 +62,11 @@ class ParallelTempering:
         if any(iteration == int(end * total) for end in _ROUND_ENDS) and self._round[1].min() >= 10:
             levels, sources = self._ladder.rebuilt(levels, self._round[0] / self._round[1])
             chains.points = Walkers(chains.points.table[sources], chains.points.size)
-            chains.scales = chains.scales.taken(sources)
+            chains.tuning = chains.tuning.taken(sources)
             self._start_round()
         if levels is not chains.levels:
             chains.levels = levels
-            chains.path.adopt(levels, chains.points, np.ones(self._journeys.shape, dtype=bool))
+            chains.family.adopt(levels, chains.points, np.ones(self._journeys.shape, dtype=bool))
         if iteration == total - 1:
             self._start_round()
 
@@ -112,7 +112,7 @@ class ParallelTempering:
         chains = self._chains
         paired = partners != np.arange(len(partners))[:, None]
         proposed = chains.points.taken(partners)
-        chains.path.adopt(chains.levels, proposed, paired)
+        chains.family.adopt(chains.levels, proposed, paired)
         gains = proposed.log_density - chains.points.log_density
         return proposed, acceptance_probability(
             gains + gains[partners, np.arange(partners.shape[1])]
