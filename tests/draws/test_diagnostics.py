@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 from bnode_stan.draws.diagnostics import judge
-from bnode_stan.draws.summary import quantiles
+from bnode_stan.draws.summary import quantiles, summary
 
 GOOD = np.random.default_rng(0).normal(size=(4, 500))
 
@@ -44,3 +44,12 @@ def test_tails_that_mix_slowly_fail_though_the_bulk_is_sound():
     assert found.tail_ess < 400 < found.ess
     assert found.r_hat < 1.02
     assert (found.converged, found.tail_ess_of) == (False, "b")
+
+
+def test_the_error_of_a_mean_is_that_of_the_values_and_not_of_their_ranks():
+    """The ranks are independent, but rare and huge values come in runs."""
+    rng = np.random.default_rng(0)
+    draws = rng.normal(size=(4, 2000)) + 1e3 * np.repeat(rng.random((4, 200)) < 0.02, 10, axis=1)
+    table = summary({"x": draws, "constant": np.ones((4, 2000))})
+    assert table.loc["x", "mcse_mean"] == pytest.approx(draws.std() / np.sqrt(800), rel=0.25)
+    assert np.isnan(table.loc["constant", "mcse_mean"])

@@ -170,7 +170,7 @@ def test_hard_series_converge_to_a_sensible_forecast(counts):
     assert forecast.diagnostics.converged
     assert np.isfinite(forecast.draws["cases"]).all()
     low, high = forecast.draws["cases"].isel(time=0).quantile([0.025, 0.975])
-    assert low <= counts[-1] <= high < 100 * (counts[-1] + 1)
+    assert low <= counts[-1] <= high < 5 * (counts[-1] + 1)
 
 
 def test_unobserved_and_added_states_are_fitted():
@@ -247,7 +247,8 @@ def test_an_open_epidemic_starts_from_its_susceptibles_and_not_from_its_counts()
         observe={"cases": "poisson(incidence(S, I))"},
     )
     fit = bnode.fit(model, weekly_wave(), chains=1, warmup=0, draws=1, max_depth=1)
-    assert fit.tree["posterior"]["cases_mean"].sum() == pytest.approx(weekly_wave()["cases"].sum(), rel=0.1)
+    cases, started = weekly_wave()["cases"].to_numpy(), fit.tree["posterior"]["cases_mean"][0, 0].to_numpy()
+    np.testing.assert_array_less(np.abs(started - cases), 4 * np.sqrt(cases))
 
 
 def test_no_more_are_forecast_to_be_ill_than_there_are_people():

@@ -64,8 +64,8 @@ def test_the_top_rung_of_sft1_is_exact_with_unknown_noise():
     assert result.tree["tempering"]["swap_rate"][0] > 0.2
 
 
-@pytest.mark.parametrize("sampler", ["sft1", "sft2"])
-def test_a_prior_far_from_the_truth_is_escaped_and_coarse_knots_are_refined(sampler):
+def fitzhugh_nagumo(sampler, **options):
+    """A fit of sharp oscillations with c = 3, from a prior that is far from that."""
     times = np.linspace(0, 20, 201)
     path = odeint(
         lambda x, _: [3 * (x[0] - x[0] ** 3 / 3 + x[1]), -(x[0] - 0.2 + 0.2 * x[1]) / 3], [-1, 1], times
@@ -77,10 +77,22 @@ def test_a_prior_far_from_the_truth_is_escaped_and_coarse_knots_are_refined(samp
         equations={"V": "c * (V - V**3 / 3 + R)", "R": "-(V - 0.2 + 0.2 * R) / c"},
         observe={"V": "normal(V, 0.3)", "R": "normal(R, 0.3)"},
     )
-    result = fitted(model, frame.assign(time=times), sampler, start="prior", chains=1, warmup=20, draws=20)
-    assert abs(result.tree["posterior"]["c"] - 3).max() < 0.1
-    if sampler == "sft1":  # SFT2's wider posterior can bear the first knots, 0.2 apart
-        assert np.diff(result.tree["smooths"]["knot"]).max() < 0.11
+    return fitted(model, frame.assign(time=times), sampler, start="prior", chains=1, **options).tree
+
+
+def test_sft1_escapes_a_far_prior_and_refines_coarse_knots():
+    tree = fitzhugh_nagumo("sft1", warmup=20, draws=20)
+    assert abs(tree["posterior"]["c"] - 3).max() < 0.1
+    assert np.diff(tree["smooths"]["knot"]).max() < 0.11
+
+
+def test_sft2_escapes_a_far_prior_and_chooses_knots_that_give_the_answer_of_far_finer_ones():
+    chosen, fine, coarse = (
+        fitzhugh_nagumo("sft2", warmup=50, draws=200, rungs=2, knot_spacing=spacing)["posterior"]["c"]
+        for spacing in (None, 0.05, 0.4)
+    )
+    assert abs(chosen.mean() - 3) < 0.1
+    assert abs(chosen.mean() - fine.mean()) < fine.std() < abs(coarse.mean() - fine.mean())
 
 
 def test_sft2_forecasts_from_its_spline_and_keeps_its_figures(tmp_path):

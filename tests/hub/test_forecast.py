@@ -5,7 +5,9 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hub.small_hub import LOCATIONS, ROUND, WEEK, final_counts, tasks, vintages
+from scipy.special import ndtri
 
 from bnode_stan.errors import InputError
 from bnode_stan.hub.calibration import recent_spread
@@ -38,13 +40,22 @@ def test_every_output_is_given_for_every_location(submission):
     assert (ends["0"], ends["3"]) == ("2024-01-06", "2024-01-27")
 
 
-def test_it_beats_a_flat_forecast_on_a_season_that_it_has_not_seen(forecast):
+def random_walk(submission):
+    """The submission's quantiles, from a walk in log(1 + x) that starts at the last report and steps as they did."""
+    rows = submission.rows.query("target == 'wk inc flu hosp' and output_type == 'quantile'")
+    logs = np.log1p(submission.paths.reported)
+    last, step = (rows["location"].map(x) for x in (logs.iloc[-1], logs.diff().std()))
+    spread = step * np.sqrt(rows["horizon"].astype(int) + 1)
+    return rows.assign(
+        value=np.expm1(last + spread * ndtri(rows["output_type_id"].astype(float))).clip(lower=0)
+    )
+
+
+def test_it_beats_a_random_walk_on_a_season_that_it_has_not_seen(forecast):
     rounds = [forecast(reference_date=ROUND + weeks * WEEK, paths=200) for weeks in (-6, -3, 0, 4)]
-    flat = [
-        done.rows.assign(value=done.rows["location"].map(done.paths.reported.iloc[-1])) for done in rounds
-    ]
-    scores = score(pd.concat(done.rows for done in rounds), final_counts(), baseline=pd.concat(flat))
-    assert scores.summary()["rel_wis"].item() < 0.6
+    walks = pd.concat(map(random_walk, rounds))
+    scores = score(pd.concat(done.rows for done in rounds), final_counts(), baseline=walks)
+    assert scores.summary()["rel_wis"].item() < 0.7
 
 
 def test_later_data_change_nothing(forecast, submission):
@@ -168,9 +179,15 @@ def test_a_saved_fit_forecasts_the_same(forecast, submission, fit, tmp_path):
         load_hub_fit(tmp_path / "fit.nc")
 
 
-def test_a_fit_of_format_1_opens_and_forecasts(forecast):
-    loaded = load_hub_fit(Path(__file__).with_name("saved") / "linear_format1.nc")
-    assert (loaded.field.hidden, loaded.diagnostics.converged) == (0, True)
+@pytest.mark.parametrize(("name", "hidden", "converged"), [("linear", 0, True), ("network", 2, False)])
+def test_a_fit_of_format_1_opens_whole_and_forecasts(forecast, name, hidden, converged):
+    path = Path(__file__).with_name("saved") / f"{name}_format1.nc"
+    loaded = load_hub_fit(path)
+    assert (loaded.field.hidden, loaded.diagnostics.converged) == (hidden, converged)
+    with xr.open_datatree(path) as stored:
+        np.testing.assert_equal(
+            loaded.posterior, {key: x.to_numpy() for key, x in stored["posterior"].items()}
+        )
     assert forecast(fit=loaded).problems == ()
 
 

@@ -53,7 +53,7 @@ def test_a_fit_of_every_format_opens_and_forecasts(kind, version):
         np.testing.assert_allclose(again[f"{column}_trend"], stored[f"{column}_trend"], rtol=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["epidemic", "neural_ode", "apart"])
+@pytest.mark.parametrize("kind", ["epidemic", "neural_ode", "apart", "tempered"])
 def test_a_fit_of_format_1_keeps_every_value_and_gains_a_verdict(kind, tmp_path):
     loaded = bnode.load(SAVED / f"{kind}_format1.nc")
     loaded.save(tmp_path / "again.nc")
@@ -68,6 +68,16 @@ def test_a_fit_of_format_1_keeps_every_value_and_gains_a_verdict(kind, tmp_path)
                     assert np.isfinite(after).all()
                     before, after = before.to_numpy()[before.notnull()], after.ravel()
                 np.testing.assert_array_equal(after, before)
+
+
+def test_fits_apart_and_a_tempered_fit_of_format_1_are_still_of_use():
+    apart, tempered = (bnode.load(SAVED / f"{kind}_format1.nc") for kind in ("apart", "tempered"))
+    table = apart.forecast(2).quantiles()
+    assert set(table["series"]) == {"a", "b"}
+    assert np.isfinite(table["value"]).all()
+    stored = tempered.tree["predictions"]["y_trend"].copy()
+    np.testing.assert_allclose(tempered.forecast(2).draws["y_trend"], stored, rtol=1e-3)
+    assert list(tempered.figures()) == ["tempering", "rungs"]
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,21 @@ def test_divergences_are_a_problem():
     assert "diverged" in run(wall, np.ones((2, 1))).draws(200).problems[0]
 
 
+def test_a_chain_stuck_in_a_negligible_mode_is_moved_and_counted():
+    density = "log_sum_exp(normal_lpdf(x | 0, 1), normal_lpdf(x | 200, 1) - 100)"
+    program = StanProgram(f"parameters {{ real x; }} model {{ target += {density}; }}", {})
+    draws = run(program, np.array([[0.0], [0.0], [200.0]])).draws(300)
+    assert draws.moved_chains == 1
+    assert_same_posterior(draws.positions[..., 0], 0, 1)
+
+
+@pytest.mark.parametrize(("acceptance", "cut"), [(None, 0.75), (0.8, 1)])
+def test_divergences_after_warm_up_cut_the_step_unless_the_user_tuned_it(acceptance, cut):
+    wall = StanProgram('parameters { real x; } model { x ~ std_normal(); if (x < 0) reject("wall"); }', {})
+    steps = run(wall, np.ones((2, 1)), Nuts(acceptance)).draws(400).statistics["step_size"][0, ::50]
+    assert steps / steps[0] == pytest.approx(cut ** np.minimum(np.arange(8), 5))
+
+
 def test_many_series_that_move_together_mix_well():
     """Random walks whose starts are tied to their own mean, so that only their common level is loose."""
     model = [
@@ -64,7 +79,7 @@ def test_many_series_that_move_together_mix_well():
     n, m = 30, 50
     program = StanProgram.of(
         StanBlocks(
-            parameters=[Declaration("matrix", "x", (n, m))], data=[Declaration("int", "n")], model=model
+            data=[Declaration("int", "n")], parameters=[Declaration("matrix", "x", (n, m))], model=model
         ),
         {"n": n},
     )

@@ -187,3 +187,10 @@ def test_the_prior_alone_ignores_the_likelihood(name):
     cold = engine(name, example(name, prior_only=1, temperature=1))
     assert cold.log_density(position) == prior.log_density(position)
     assert engine(name, example(name)).log_density(position) != pytest.approx(whole.log_density(position))
+
+
+def test_the_epidemic_forecasts_no_more_ill_than_there_are_people():
+    data = example("epidemic", y=[5, 8, 9], seen=[1, 1, 1], n_times=3, population=10, gamma_prior=[0.01, 0.1])
+    program = engine("epidemic", data | {"R0_prior": [200, 0.1]})
+    forecast = program.generate(np.zeros((200, program.size)), 1)["y_forecast"]
+    assert forecast.min() < forecast.max() == 10

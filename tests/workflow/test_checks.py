@@ -123,7 +123,8 @@ def test_evidence_ranks_models_as_the_exact_answer_does():
     ]
     assert list(table.index) == ["apt", "vague"]
     assert (np.abs(table["log_evidence"] - exact) < 4 * table["log_evidence_error"]).all()
-    assert table["probability"].sum() == pytest.approx(1)
+    odds = table["probability"].iloc[0] / table["probability"].iloc[1]
+    assert np.log(odds) == pytest.approx(exact[0] - exact[1], abs=4 * table["behind_error"].iloc[1])
 
 
 def test_the_error_of_a_gap_allows_for_rounds_that_overlap():
