@@ -1,1 +1,1 @@
-"""Kernels, tempering and optimisers. They see only a Target; `driver.start` runs any of them."""
+"""Kernels, tempering and optimisers. All but NUTS see only a Target."""

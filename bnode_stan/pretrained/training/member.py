@@ -16,10 +16,12 @@ from bnode_stan.pretrained.network import Shape
 from bnode_stan.pretrained.panel import DAY, MONTH, MOST_STEPS, WEEK
 from bnode_stan.pretrained.training.archive import Source, archive
 from bnode_stan.pretrained.training.windows import Examples, examples
-from bnode_stan.samplers import driver
 from bnode_stan.samplers.adam import Adam, ascend
+from bnode_stan.samplers.langevin import LangevinChains
+from bnode_stan.samplers.runner import Run
 from bnode_stan.samplers.settings import Langevin
 from bnode_stan.samplers.target import Target
+from bnode_stan.samplers.threads import Workers
 
 _BATCH = 128
 _WINDOWS_IN_A_SET = 4000
@@ -131,13 +133,6 @@ def fitted_weights(sets: Sequence[Examples], recipe: Recipe, rng: Generator, sta
     scale = (steepness + 0.1 * np.median(steepness)) ** -0.5
     around = _Posterior(loss, centre + moved, scale, recipe.evidence)
     langevin = Langevin(step_size=2 * recipe.langevin_rate / recipe.evidence, precondition=False)
-    run = driver.start(
-        around,
-        langevin,
-        seed=int(rng.integers(2**31)),
-        chains=1,
-        warmup=0,
-        thin=recipe.langevin_steps,
-        starts=zero,
-    )
+    chain = LangevinChains(around, langevin, Workers(1), zero[None].copy(), None)
+    run = Run(chain, seed=int(rng.integers(2**31)), warmup=0, thin=recipe.langevin_steps)
     return np.asarray(around.centre + scale * run.draws(recipe.draws).positions[0])
