@@ -87,8 +87,8 @@ def test_ode_rk45_on_cmdstan_gives_the_posterior_of_the_tuned_path(constraint):
 SMALL = "parameters {{ real y; }} model {{ target += -{} * y; }}"
 ASK = """
 import sys, numpy as np
-from bnode_stan.engines.compiled import Compiled
-from bnode_stan.engines.seam import StanProgram
+from bnode_stan.engines.cmdstan import Compiled
+from bnode_stan.engines.protocol import StanProgram
 print(Compiled(StanProgram(sys.argv[1], {})).log_density_gradient(np.ones(1))[0])
 """
 

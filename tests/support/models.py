@@ -107,7 +107,7 @@ def assert_same_posterior(draws, mean, sd, reference_error=0.0):
 
 def lynx_hare():
     """posteriordb's hudson_lynx_hare-lotka_volterra."""
-    path = Path(__file__).parents[1] / "examples" / "lynx_hare.toml"
+    path = Path(__file__).parents[2] / "examples" / "lynx_hare.toml"
     return bnode.Model.from_toml(path), pd.DataFrame({"time": range(1900, 1921), "hare": HARE, "lynx": LYNX})
 
 
