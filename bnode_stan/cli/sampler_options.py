@@ -1,6 +1,7 @@
 """The options that say how to sample."""
 
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -38,7 +39,7 @@ class Fitting:
     seed: int | None = None
     """By default 1. A seed gives the same draws on any number of cores."""
     start: str | None = None
-    """An earlier fit.nc whose draws start the chains, or "prior" for draws from the priors."""
+    """Where the chains start: values such as beta=0.5,gamma=0.2, an earlier fit.nc, or "prior"."""
     target_acceptance: float | None = None
     """What the step size is tuned to."""
     max_depth: int | None = None
@@ -113,7 +114,19 @@ class Fitting:
                 options[name] = [float(text) for text in options[name].split(",")]
             except ValueError:
                 raise InputError(f'--{name} takes numbers joined by commas, not "{options[name]}".') from None
+        if self.start and "=" in self.start and not Path(self.start).is_file():
+            options["start"] = _start_values(self.start)
         return options
+
+
+def _start_values(text: str) -> dict[str, float]:
+    pairs = [pair.partition("=") for pair in text.split(",")]
+    try:
+        return {name.strip(): float(value) for name, _, value in pairs}
+    except ValueError:
+        raise InputError(
+            f'--start is "{text}", which is neither a file nor values such as a=1,b=0.5.'
+        ) from None
 
 
 FITTING = Fitting()

@@ -1,5 +1,7 @@
 """Where chains start: guesses from the priors and the data, optimised a little."""
 
+from collections.abc import Collection, Mapping
+
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
@@ -63,11 +65,16 @@ def _held(system: System) -> set[str]:
     return held | {layer for network in system.networks for layer in network.layer_names[:-1]}
 
 
-def climbed(problem: Problem, candidates: list[Values], count: int, workers: Workers) -> list[Optimum]:
-    """The ends of climbs from the `count` best candidates, the highest first. Empty if none is possible."""
+def climbed(
+    problem: Problem, candidates: list[Values], count: int, workers: Workers, held: Collection[str] = ()
+) -> list[Optimum]:
+    """The ends of climbs from the `count` best candidates, the highest first. Empty if none is possible.
+
+    The `held` parameters keep the values that the candidates give them.
+    """
     program, layout = fit_program(problem), ParameterLayout(problem)
     target, engine = _Climbable(program), InProcess(program)
-    target.held, target.groups = layout.mask(_held(problem.system)), layout.groups()
+    target.held, target.groups = layout.mask([*_held(problem.system), *held]), layout.groups()
     positions = [engine.unconstrain(values) for values in candidates]
     heights = np.array(workers.share(target.log_density, positions))
     best = [positions[i] for i in np.argsort(-heights, kind="stable")[:count] if heights[i] > -np.inf]
@@ -98,27 +105,30 @@ def _find_starts(
     chains: int,
     rng: Generator,
     workers: Workers,
+    given: Mapping[str, Floats],
 ) -> tuple[Problem, Floats] | None:
     """A start for each chain, and the problem in the form that they are for. None if no guess is possible."""
     system, layout, form = problem.system, ParameterLayout(problem), problem.parameterisation
+    chosen = {layout.stan_names[name]: value for name, value in given.items()}
     if system.noise:
-        ends = climbed(problem, layout.guesses(sketch, 16 * chains, rng, 0.8), chains + 2, workers)
+        candidates = [values | chosen for values in layout.guesses(sketch, 16 * chains, rng, 0.8)]
+        ends = climbed(problem, candidates, chains + 2, workers, given)
         if not ends and isinstance(form, FlowNoise) and form.centred:  # a flow that stops has no log amount
-            return _find_starts(problem.plain(), sketch, None, chains, rng, workers)
+            return _find_starts(problem.plain(), sketch, None, chains, rng, workers, given)
         return (
             (problem, np.resize([end.position for end in ends], (chains, len(ends[0].position))))
             if ends
             else None
         )
-    candidates = layout.guesses(sketch, _SCREENED, rng)
-    ends = [] if system.networks and relaxed else climbed(problem, candidates, _CLIMBED, workers)
+    candidates = [values | chosen for values in layout.guesses(sketch, _SCREENED, rng)]
+    ends = [] if system.networks and relaxed else climbed(problem, candidates, _CLIMBED, workers, given)
     if relaxed:
         shared = [
-            {name: values.get(name, default) for name, default in candidates[0].items()}
+            {name: values.get(name, default) for name, default in candidates[0].items()} | chosen
             for values in _through_noise(*relaxed, chains + 2, rng, workers)
         ]
-        ends += climbed(problem, shared, len(shared), workers)
-    ends = sorted(ends or climbed(problem, candidates, _CLIMBED, workers), key=lambda end: -end.value)
+        ends += climbed(problem, shared, len(shared), workers, given)
+    ends = sorted(ends or climbed(problem, candidates, _CLIMBED, workers, given), key=lambda end: -end.value)
     return (problem, _far_apart(ends, chains)) if ends else None
 
 
@@ -132,9 +142,9 @@ def _far_apart(ends: list[Optimum], chains: int) -> Floats:
 
 
 def find_solver_and_starts(
-    bound: Bound, chains: int, rng: Generator, workers: Workers
+    bound: Bound, chains: int, rng: Generator, workers: Workers, given: Mapping[str, Floats] | None = None
 ) -> tuple[Problem, Floats]:
-    """The problem with a solver that can solve it, and a good start for each chain."""
+    """The problem with a solver that can solve it, and a good start for each chain, with any `given` values."""
     model, _, problem, sketch = bound
     if not (problem.system.parameters or problem.system.networks or problem.system.noise):
         raise InputError("The model has no unknown parameters, so there is nothing to fit. Give one a prior.")
@@ -144,7 +154,7 @@ def find_solver_and_starts(
         problem = problem.stepped(method="bdf")
     relaxed = _relaxed(model, problem)
     while True:
-        found = _find_starts(problem, sketch, relaxed, chains, rng, workers)
+        found = _find_starts(problem, sketch, relaxed, chains, rng, workers, given or {})
         error = np.inf
         if found:
             problem, probes = following(*found), found[1]
@@ -158,6 +168,8 @@ def find_solver_and_starts(
                 "The density is zero, or the solve fails, at every start tried. Check for a log or a root of "
                 "something that can be negative, an sd that can be zero, a compartment that starts or goes "
                 "below zero, and priors that exclude the data. For a stiff system, try --solver bdf."
+                + " The start values that were given may be the cause."
+                * bool(given)
             )
         problem = refined(problem, error, probes)
 

@@ -1,7 +1,9 @@
-"""Starting points that the user may choose: an earlier fit's draws, or the priors'."""
+"""Starting points that the user may choose: values of their own, an earlier fit's draws, or the priors'."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -20,18 +22,23 @@ from bnode_stan.program.variables import ParameterLayout, Values
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.load import load
 from bnode_stan.samplers.threads import Workers
+from bnode_stan.wording import suggestion
 
-Start = Fit | str | Path | None
+Start = Fit | str | Path | Mapping[str, float | Sequence[float]] | None
 
 
 def starting_points(
     bound: Bound, start: Start, chains: int, rng: Generator, workers: Workers
 ) -> tuple[Problem, Floats]:
     """The problem, which does not depend on the start, and a point for each chain."""
-    check("start", start, lambda given: isinstance(given, Fit | str | Path), 'a Fit, its file, or "prior"')
+    wanted = 'a Fit, its file, "prior", or values such as {"beta": 0.5}'
+    check("start", start, lambda given: isinstance(given, Fit | str | Path | Mapping), wanted)
     if start is None:
         return find_solver_and_starts(bound, chains, rng, workers)
     model, _, problem, sketch = bound
+    if isinstance(start, Mapping):
+        given = {name: _start_value(problem, name, value) for name, value in start.items()}
+        return find_solver_and_starts(bound, chains, rng, workers, given)
     layout = ParameterLayout(problem)
     if start == "prior":
         engine = InProcess(fit_program(problem))
@@ -53,6 +60,25 @@ def starting_points(
     if not ends:  # the new data rule the old draws out
         return find_solver_and_starts(bound, chains, rng, workers)
     return problem, np.resize([end.position for end in ends], (chains, len(ends[0].position)))
+
+
+def _start_value(problem: Problem, name: str, value: Any) -> Floats:
+    parameters = problem.system.parameters
+    if name not in parameters:
+        raise InputError(f'start names "{name}", which is no parameter. {suggestion(str(name), parameters)}')
+    shape = problem.shape_of(name)
+    try:
+        numbers = np.broadcast_to(np.asarray(value, dtype=float), shape).copy()
+    except (TypeError, ValueError):
+        wanted = f"a number, or one for each of the {shape[0]} series" if shape else "a number"
+        raise InputError(f"The start of {name} is {value!r:.60}. Make it {wanted}.") from None
+    lower, upper = parameters[name].bounds(problem.known)
+    if not ((numbers > lower) & (numbers < upper)).all():
+        raise InputError(
+            f"The start of {name} is {value!r:.60}. Make it a number strictly between its prior's bounds, "
+            f"{lower.max():g} and {upper.min():g}."
+        )
+    return numbers
 
 
 def _overlaid(

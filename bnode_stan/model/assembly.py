@@ -199,6 +199,9 @@ def _add_observations(builder: Builder, description: Description) -> None:
             for role in ("sd", "phi", "df"):
                 if isinstance(tree := seen.arguments.get(role), Number) and tree.value <= 0:
                     raise InputError(f"its {role} must be above 0.")
+            match seen.arguments:
+                case {"p": Number(p), "phi": _} if not 0 <= p <= 1:
+                    raise InputError("its p must lie between 0 and 1. Write beta_binomial(n, p, phi).")
 
 
 def _log_positive_states(builder: Builder) -> None:

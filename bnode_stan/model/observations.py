@@ -48,6 +48,12 @@ FAMILIES = {
     "binomial": Family(
         ("n", "p"), "binomial_lpmf", "{trials}, probability({1})", "successes_rng({trials}, probability({1}))"
     ),
+    "beta_binomial": Family(
+        ("n", "p", "phi"),
+        "beta_binomial_lpmf",
+        "{trials}, probability({1}) .* {2}, probability(1 - {1}) .* {2}",
+        "dispersed_successes_rng({trials}, probability({1}), {2})",
+    ),
 }
 
 
@@ -87,6 +93,10 @@ class Observation:
         return FAMILIES[self.family].density.endswith("_lpmf")
 
     @property
+    def has_trials(self) -> bool:
+        return "n" in self.written
+
+    @property
     def allows_faults(self) -> bool:
         return self.family == "robust_neg_binomial"
 
@@ -98,7 +108,7 @@ class Observation:
                 case Call("log", (median,)):
                     return median
             return call("exp", self.arguments["log_mean"])
-        if self.family == "binomial":
+        if self.has_trials:
             return self.arguments["n"] * self.arguments["p"]
         return self.arguments["mean"]
 

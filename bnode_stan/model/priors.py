@@ -33,6 +33,7 @@ PRIORS = {
     "exponential": _Kind(("rate",), "expon", lambda rate: (0, 1 / rate), ZERO),
     "beta": _Kind(("a", "b"), "beta", lower=ZERO, upper=ONE),
     "uniform": _Kind(("lower", "upper"), "uniform", lambda low, high: (low, high - low)),
+    "loguniform": _Kind(("lower", "upper"), "loguniform"),
     "chi_square": _Kind(("df",), "chi2", lower=ZERO),
     "laplace": _Kind(("location", "scale"), "laplace"),
     "flat": _Kind((), ""),
@@ -59,8 +60,9 @@ class Prior:
     def check(self, known: Mapping[str, Any]) -> None:
         for role, argument in zip(PRIORS[self.name].arguments, self.arguments, strict=True):
             value = evaluate(argument, known)
-            if not np.isfinite(value).all() or (role in _POSITIVE and (value <= 0).any()):
-                need = "positive" if role in _POSITIVE else "finite"
+            positive = role in _POSITIVE or self.name == "loguniform"
+            if not np.isfinite(value).all() or (positive and (value <= 0).any()):
+                need = "positive" if positive else "finite"
                 raise InputError(f"the {role} of {self.name} must be {need}.")
         lower, upper = self.bounds(known)
         if not (lower < upper).all() or not np.isfinite(self.log_mass(known)).all():
@@ -101,13 +103,15 @@ def prior(written: Distribution) -> Prior:
         raise InputError(f'unknown prior "{written.name}". {suggestion(written.name, PRIORS)}')
     kind, arguments = PRIORS[written.name], written.arguments
     lower, upper = written.keywords.get("lower"), written.keywords.get("upper")
-    if written.name in ("flat", "uniform") and not arguments and lower and upper:
-        return Prior("uniform", (lower, upper), lower, upper)
+    name = "uniform" if written.name == "flat" else written.name
+    between = PRIORS[name].arguments == ("lower", "upper")
+    if between and not arguments and lower and upper:
+        return Prior(name, (lower, upper), lower, upper)
     if len(arguments) != len(kind.arguments) or set(written.keywords) - {"lower", "upper"}:
         raise InputError(
             f"write {written.name}({', '.join(kind.arguments)}), with lower= or upper= if needed."
         )
-    floor, ceiling = arguments if written.name == "uniform" else (kind.lower, kind.upper)
+    floor, ceiling = arguments if between and arguments else (kind.lower, kind.upper)
     return Prior(
         written.name,
         arguments,

@@ -45,7 +45,7 @@ def fit_data(problem: Problem, parts: Parts, horizon: int) -> dict[str, Any]:
             where = np.flatnonzero(np.isfinite(flat))
             values[count], values[points] = len(where), where + 1
             values[numbers] = np.ceil(flat[where]).astype(int) if column.seen.counts else flat[where]
-        if column.seen.family == "binomial":
+        if column.seen.has_trials:
             over = np.argwhere(
                 data.values[column.name] > values[column.of("trials")].reshape(data.n_series, -1)
             )

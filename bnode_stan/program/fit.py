@@ -6,6 +6,7 @@ from typing import Any
 
 from bnode_stan.engines.blocks import Declaration, StanBlocks, braced
 from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.model.expressions import call
 from bnode_stan.problem.problem import Problem
 from bnode_stan.program.data import fit_data
 from bnode_stan.program.library import linked
@@ -89,10 +90,15 @@ def _log_priors(parts: Parts) -> list[str]:
     """Of each named parameter whose prior is not flat."""
     terms = []
     for name, prior in parts.system.parameters.items():
-        if prior.name != "flat":
+        value = parts.symbols.value(name)
+        if prior.name == "loguniform":
+            ends = ", ".join(parts.path.by_series.text(call("log", end)) for end in prior.arguments)
+            jacobian = f"sum(log({value}))" if name in parts.symbols.per_series else f"log({value})"
+            terms.append(f"uniform_lpdf(log({value}) | {ends}) - {jacobian}")
+        elif prior.name != "flat":
             density = "double_exponential" if prior.name == "laplace" else prior.name
             arguments = ", ".join(map(parts.path.by_series.text, prior.arguments))
-            terms.append(f"{density}_lpdf({parts.symbols.value(name)} | {arguments})")
+            terms.append(f"{density}_lpdf({value} | {arguments})")
     return terms
 
 

@@ -163,7 +163,7 @@ class Grid:
     def _trials(self, known: dict[str, Any]) -> dict[str, Any]:
         found = {}
         for column, seen in self.problem.system.observations.items():
-            if seen.family == "binomial":
+            if seen.has_trials:
                 n = np.broadcast_to(evaluate(seen.arguments["n"], known), known[TIME_NAME].shape)
                 if not (np.isclose(n, np.round(n), rtol=1e-12) & (n >= 0) & (n <= MAX_COUNT)).all():
                     raise InputError(f'The binomial\'s n for "{column}" must be a whole number, 0 or more.')

@@ -95,7 +95,7 @@ class Column:
             ),
         ]
         binomial = [Declaration("int", trials, (f"{prefix}n_points",), lower=0)]
-        return periods * bool(self.reader.window) + binomial * (self.seen.family == "binomial")
+        return periods * bool(self.reader.window) + binomial * self.seen.has_trials
 
     def declarations(self) -> list[Declaration]:
         found = []

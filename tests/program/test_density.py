@@ -35,6 +35,8 @@ def prior_only(problem, position):
         ("beta(2, 5)", stats.beta(2, 5)),
         ("uniform(-15, 15)", stats.uniform(-15, 30)),
         ("flat(lower=-1, upper=3)", stats.uniform(-1, 4)),
+        ("loguniform(0.01, 5)", stats.loguniform(0.01, 5)),
+        ("loguniform(0.01, 5, upper=2)", stats.loguniform(0.01, 2)),
         ("chi_square(3)", stats.chi2(3)),
         ("laplace(1, 2)", stats.laplace(1, 2)),
     ],
@@ -88,6 +90,7 @@ FAMILIES = {
     "neg_binomial(y, 5)": lambda y: stats.nbinom(5, 5 / (5 + y)),
     "robust_neg_binomial(y, 5, 0.2)": Faulty,
     "binomial(20, y / 20)": lambda y: stats.binom(20, y / 20),
+    "beta_binomial(20, y / 20, 6)": lambda y: stats.betabinom(20, 6 * y / 20, 6 * (1 - y / 20)),
 }
 
 

@@ -27,3 +27,11 @@ row_vector students_rng(row_vector df, row_vector mu, row_vector sigma) {
 row_vector successes_rng(array[] int trials, row_vector p) {
   return to_row_vector(binomial_rng(trials, fmin(fmax(p, 0), 1))) + floor(p / 2);
 }
+
+// Beta-binomial draws, whose chance of success has mean p and concentration phi.
+row_vector dispersed_successes_rng(array[] int trials, row_vector p, row_vector phi) {
+  row_vector[size(trials)] a = fmax(p .* fmin(phi, 1e12), 1e-12);
+  row_vector[size(trials)] b = fmax((1 - p) .* fmin(phi, 1e12), 1e-12);
+  row_vector[size(trials)] chance = to_row_vector(beta_rng(a, b));
+  return successes_rng(trials, chance) + floor(p / 2);
+}
