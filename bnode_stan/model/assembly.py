@@ -12,6 +12,7 @@ from bnode_stan.model.observations import observation
 from bnode_stan.model.parsing import MAX_DEPTH, parse, parse_distribution, spelling
 from bnode_stan.model.process_noise import noise_section, process_noise
 from bnode_stan.model.schema import Description
+from bnode_stan.model.stages import staged
 from bnode_stan.model.system import Flow, System
 from bnode_stan.model.weekdays import add_weekdays
 from bnode_stan.wording import located, suggestion
@@ -43,7 +44,7 @@ def assemble(description: Description) -> System:
     if section and not builder.flows and not description.neural_ode:
         _log_positive_states(builder)
     noise = process_noise(builder, section) if section else None
-    _check_size(builder)
+    _check_size(builder, sum(count - 1 for count in description.stages.values()))
     system = System(
         builder.constants,
         builder.parameters,
@@ -58,7 +59,7 @@ def assemble(description: Description) -> System:
         noise,
         builder.links,
     )
-    return replace(system, per_series=_per_series(system, description))
+    return staged(replace(system, per_series=_per_series(system, description)), description.stages)
 
 
 def _declare(builder: Builder, description: Description) -> None:
@@ -233,9 +234,9 @@ def _log_positive_states(builder: Builder) -> None:
     }
 
 
-def _check_size(builder: Builder) -> None:
-    if len(builder.initial) > MAX_STATES:
-        raise InputError(f"The model has {len(builder.initial)} states; the limit is {MAX_STATES}.")
+def _check_size(builder: Builder, later_stages: int = 0) -> None:
+    if (states := len(builder.initial) + later_stages) > MAX_STATES:
+        raise InputError(f"The model has {states} states; the limit is {MAX_STATES}.")
     weights = sum(rows * columns for network in builder.networks for rows, columns in network.shapes)
     if weights > MAX_WEIGHTS:
         raise InputError(f"The networks have {weights:,} weights; the limit is {MAX_WEIGHTS:,}. Shrink them.")

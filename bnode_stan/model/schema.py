@@ -14,6 +14,7 @@ WeightFamily = Literal["normal", "gaussian", "laplace", "p_norm", "flat"]
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]
 Term = float | str
+MAX_STAGES = 50
 
 
 class _Section(BaseModel):
@@ -69,6 +70,7 @@ class Description(_Section):
     per_series: list[str] = []
     networks: dict[str, NetworkSection] = {}
     derived: dict[str, Term] = {}
+    stages: dict[str, Annotated[int, Field(gt=0, le=MAX_STAGES)]] = {}
     initial: dict[str, Term] = {}
     flows: dict[str, Term] = {}
     equations: dict[str, Term] = {}

@@ -70,7 +70,8 @@ def shares_factorisation(system: System, network: Network) -> bool:
 
 def realised(system: System, flow: Flow) -> Expression:
     """A flow's rate, with the process noise that it took."""
-    return flow.rate * call("exp", Name(flow.noise)) if flow in system.noisy_flows else flow.rate
+    noisy = system.noise and flow.written in system.noise.sizes
+    return flow.rate * call("exp", Name(flow.noise)) if noisy else flow.rate
 
 
 def change(system: System, state: str) -> Expression:
@@ -88,6 +89,6 @@ def change(system: System, state: str) -> Expression:
             return (x if link == "log" else x - x * x) * solved(name)
     if state in system.states:
         return solved(state)
-    # Under zero_sum, the last state is what the others leave.
+    # It is the sum of its stages or, as the last state under zero_sum, what the others leave.
     left = [solved(name) * (coefficient(system.reported[state], name) or 0) for name in system.states]
     return total(left)

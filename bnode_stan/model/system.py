@@ -1,7 +1,9 @@
 """The checked system that every form of model comes down to."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from bnode_stan.data.frame import SERIES, TIME
 from bnode_stan.model.expressions import Expression, Name, Shape, names, vanishes_with
@@ -27,10 +29,17 @@ class Flow:
     source: str | None
     target: str | None
     rate: Expression
+    part_of: str = ""  # in a system with stages, the name of the model's flow that this one helps to carry
+    within: bool = False  # whether it leads from one stage of a compartment to the next
+
+    @property
+    def written(self) -> str:
+        """The name of the flow in the model, whose process noise this one takes."""
+        return self.part_of or f"{self.source or ''} -> {self.target or ''}".strip()
 
     @property
     def name(self) -> str:
-        return f"{self.source or ''} -> {self.target or ''}".strip()
+        return f"{self.source} of {self.written}" if self.within else self.written
 
     @property
     def incidence(self) -> str:
@@ -38,7 +47,7 @@ class Flow:
 
     @property
     def noise(self) -> str:
-        return f"noise({self.name})"
+        return f"noise({self.written})"
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,23 @@ class System:
     observations: dict[str, Observation]
     noise: Noise | None
     links: dict[str, tuple[str, str]]  # solver's state -> ("log" or "logit", the user's state)
+    stages: dict[str, list[str]] = field(default_factory=dict)  # the solver's states for such a compartment
+    _unstaged: "System | None" = None
+
+    @property
+    def unstaged(self) -> "System":
+        """The same model with every compartment in one piece."""
+        return self._unstaged or self
+
+    @property
+    def recorded(self) -> dict[str, Expression]:
+        """What a fit keeps of each path: all that is reported, and then each stage."""
+        return self.reported | {stage: Name(stage) for chain in self.stages.values() for stage in chain}
+
+    def even_stages(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The values of stages, if those of their compartments were shared out evenly."""
+        chains = {state: chain for state, chain in self.stages.items() if state in values}
+        return {stage: values[state] / len(chain) for state, chain in chains.items() for stage in chain}
 
     @property
     def states(self) -> list[str]:
@@ -117,8 +143,14 @@ class System:
         used = names(*self.observing)
         return [flow for flow in self.flows if flow.incidence in used]
 
-    @cached_property
+    @property
     def compartments(self) -> list[str]:
+        """Under the model's own names."""
+        return self.unstaged.flowing
+
+    @cached_property
+    def flowing(self) -> list[str]:
+        """The solver's states that flows enter or leave: compartments, or their stages."""
         ends = {end for flow in self.flows for end in (flow.source, flow.target)}
         return [state for state in self.states if state in ends]
 
@@ -127,7 +159,7 @@ class System:
         """Compartments that cannot be overdrawn, since every way out closes as they empty."""
         return [
             state
-            for state in self.compartments
+            for state in self.flowing
             if all(vanishes_with(flow.rate, state) for flow in self.flows if flow.source == state)
         ]
 

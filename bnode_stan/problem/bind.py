@@ -127,7 +127,7 @@ def bind(model: Model, frame: pd.DataFrame | Tidy) -> Bound:
 
 
 def bind_dataset(model: Model, data: Dataset) -> tuple[Problem, Sketch]:
-    sketch = Sketch(model.system, data.typical())
+    sketch = Sketch(model.system.unstaged, data.typical())
     stepping = Stepping(first_method(model), model.step or data.clock.spacing.length)
     # Of all the scales, only a column's sum is of the values as they were reported.
     sums = {
@@ -136,7 +136,7 @@ def bind_dataset(model: Model, data: Dataset) -> tuple[Problem, Sketch]:
     }
     scales = measure(sketch, sums | model.scales)
     problem = Problem(model.system, data, scales, stepping, plain(model.system), 1 / model.temperature)
-    return parameterised(problem, sketch), _Respread(model.system, data, sketch)
+    return parameterised(problem, sketch), _Respread(sketch.system, data, sketch)
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ class _Respread(Sketch):
 
 def _check_population(problem: Problem) -> None:
     """Refuse counts that a closed population of known size cannot have produced."""
-    system, known, data = problem.system, problem.known, problem.data
+    system, known, data = problem.system.unstaged, problem.known, problem.data
     levels = np.array([[0.3], [0.7]])
     tried = known | {name: prior.quantile(levels, known) for name, prior in system.parameters.items()}
     for group in system.closed_groups:

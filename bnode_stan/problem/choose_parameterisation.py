@@ -45,6 +45,10 @@ def _flow_noise(problem: Problem) -> FlowNoise:
     if not pairs:
         return FlowNoise(tuple(flows))
     flow, column = pairs[0]
+    if (
+        flow.source and flow.source not in system.compartments
+    ):  # a last stage starts empty, with no log amount
+        return FlowNoise()
     periods = np.diff(np.append(data.start, problem.knots)) / data.clock.spacing.length
     smooth = Sketch(system, data).positive(column)
     amounts = np.array([np.interp(problem.knots, data.points.numbers, row) * periods for row in smooth]).T

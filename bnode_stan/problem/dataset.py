@@ -139,7 +139,7 @@ class Dataset:
 
 
 def values_in_a_draw(system: System, n_times: int, n_series: int) -> int:
-    return n_times * n_series * (len(system.reported) + 3 * len(system.observations))
+    return n_times * n_series * (len(system.recorded) + 3 * len(system.observations))
 
 
 def regular_points(system: System, clock: Clock, times: pd.Index, n_series: int) -> Points:

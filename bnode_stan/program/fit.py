@@ -107,7 +107,7 @@ def _overdrawn(parts: Parts) -> list[str]:
     lowest = [
         f"min({'initial' if state in system.never_negative else 'path'}[{row}])"
         for row, state in enumerate(system.states, 1)
-        if state in system.compartments
+        if state in system.flowing
     ]
     if not lowest:
         return []
@@ -126,7 +126,7 @@ def _generated(parts: Parts, path: list[str]) -> list[str]:
     system, width, priors = parts.system, "generate * n_points", _log_priors(parts)
     noisy = parts.path.noisy if system.noisy_flows else []
     declared = [
-        f"matrix[{len(system.reported)}, {width}] states;  // the model's states, then its derived quantities",
+        f"matrix[{len(system.recorded)}, {width}] states;  // the model's states, then its derived quantities",
         *parts.noise_declarations("", width),
         f"matrix[{len(system.states)}, generate * n_series] last_state;",
         *[f"matrix[{len(noisy)}, generate * n_series] last_noise;"] * bool(noisy),

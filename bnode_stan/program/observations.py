@@ -62,7 +62,7 @@ class Reader:
 
 
 def state_reader(symbols: Symbols) -> Reader:
-    return Reader(symbols, "reported", list(symbols.system.reported.values()))
+    return Reader(symbols, "reported", list(symbols.system.recorded.values()))
 
 
 @dataclass(frozen=True)

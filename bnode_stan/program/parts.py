@@ -113,7 +113,7 @@ class Parts:
 
     def future_declarations(self, width: str) -> list[str]:
         lines = [
-            f"matrix[{len(self.system.reported)}, {width}] future_states;",
+            f"matrix[{len(self.system.recorded)}, {width}] future_states;",
             *self.noise_declarations(FUTURE, width),
         ]
         for column in self.columns:

@@ -43,7 +43,7 @@ def posterior(problem: Problem, output: Mapping[str, Floats]) -> xr.Dataset:
             variables[f"{column}_faulty"] = _over_time(problem, faulty)
     for name in system.parameters:
         variables[name] = ((*_DRAWS, *problem.dimensions_of(name)), output[symbols.value(name)])
-    for row, name in enumerate(system.reported):
+    for row, name in enumerate(system.recorded):
         variables[name] = _over_time(problem, output["states"][:, :, row])
     for row, flow in enumerate(system.noisy_flows):
         variables[flow.noise] = _over_time(problem, output["noises"][:, :, row])
@@ -115,7 +115,7 @@ def fitted_groups(
 def check_complete(system: System, tree: xr.DataTree) -> None:
     """Raise a KeyError that names the first thing that a loaded tree lacks, of those that the package reads."""
     layers = [layer for network in system.networks for layer in network.layer_names]
-    paths = [*system.reported, *(f"{column}_mean" for column in system.observations)]
+    paths = [*system.recorded, *(f"{column}_mean" for column in system.observations)]
     needed = {
         "posterior": [TIME, *system.parameters, *paths, *layers],
         "last": ["last_state", *["last_noise"] * bool(system.noisy_flows)],
@@ -136,7 +136,7 @@ def forward_values(problem: Problem, fitted: xr.Dataset, last: Mapping[Any, Any]
 
 def predictions(problem: Problem, output: Mapping[str, Floats], times: pd.Index, chains: int) -> xr.Dataset:
     system, of = problem.system, ParameterLayout(problem).symbols.of
-    rows = {f"{name}_state": output["future_states"][:, row] for row, name in enumerate(system.reported)}
+    rows = {f"{name}_state": output["future_states"][:, row] for row, name in enumerate(system.recorded)}
     rows |= {
         f"{flow.noise}_state": output["future_noises"][:, row] for row, flow in enumerate(system.noisy_flows)
     }

@@ -95,7 +95,7 @@ def predict(problem: Problem, fitted: xr.Dataset, last: Any, horizon: int, seed:
 
 def _capped(problem: Problem, output: dict[str, Floats]) -> dict[str, Floats]:
     """Counts of a compartment, held to its closed population, as the data must be."""
-    system, found = problem.system, {}
+    system, found = problem.system.unstaged, {}
     for group in system.closed_groups:
         rows = [list(system.reported).index(state) for state in group]
         everyone = np.floor(output["future_states"][:, rows].sum(axis=1) * (1 + 1e-9))

@@ -30,7 +30,7 @@ def simulate(
     problem, _ = bind_dataset(model, _blank_dataset(model, index, covariates))
     system, points, of = problem.system, problem.data.points, ParameterLayout(problem).symbols.of
     output = from_prior(model, problem, 1, np.random.default_rng(seed))
-    table = dict(zip(system.reported, output["future_states"][0], strict=True))
+    table = dict(zip(system.reported, output["future_states"][0], strict=False))
     states = [name for name in table if name not in model.derived]
     if not np.isfinite([table[name] for name in states]).all():
         raise InputError(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -43,13 +44,13 @@ def user_states(fit: Fit) -> list[str]:
 
 def read_expression(fit: Fit, text: str) -> Expression:
     """In the model's names, with flow(S, I) for a flow's rate and change(x) for a state's derivative."""
-    system, states = fit.model.system, user_states(fit)
+    system, states, flows = fit.model.system, user_states(fit), fit.model.system.unstaged.flows
 
     def flow(ends: list[str]) -> Expression:
-        for known in system.flows:
+        for known in flows:
             if ends == [spelling(known.source or ""), spelling(known.target or "")]:
-                return realised(system, known)
-        listed = ", ".join(f'flow("{f.source or ""}", "{f.target or ""}")' for f in system.flows) or "none"
+                return next(realised(system, f) for f in system.flows if f.name == known.name)
+        listed = ", ".join(f'flow("{f.source or ""}", "{f.target or ""}")' for f in flows) or "none"
         raise InputError(f"it names no flow. The model's flows: {listed}.")
 
     def derivative(given: list[str]) -> Expression:
@@ -118,7 +119,7 @@ def _as_solved(system: System, states: dict[str, Floats]) -> dict[str, Floats]:
         for name, (link, state) in system.links.items()
         if state in states
     }
-    return states | linked
+    return system.even_stages(states) | states | linked
 
 
 def fitted_values(fit: Fit, horizon: int = 0, most: int | None = None) -> FittedValues:
@@ -145,7 +146,11 @@ def fitted_values(fit: Fit, horizon: int = 0, most: int | None = None) -> Fitted
         name: np.concatenate([drawn(group, name + end) for end, group in groups.items()], axis=1).reshape(
             shape
         )
-        for name in (*user_states(fit), *(flow.noise for flow in system.noisy_flows))
+        for name in (
+            *user_states(fit),
+            *chain(*system.stages.values()),
+            *(flow.noise for flow in system.noisy_flows),
+        )
     }
     numbers = data.clock.numbers(times)
     values = problem.known | _as_solved(system, moving) | {TIME_NAME: numbers[None, :, None]}

@@ -67,7 +67,8 @@ def _nudged(tree: Expression, state: str) -> Expression:
 
 def reproduction_number(along: FittedValues, infectious: str) -> Floats:
     """Of the infection whose cycle passes through the compartment: (draws, times, series)."""
-    system = along.fit.model.system
+    # Stages keep the mean stay and the share that takes each way out, and so the reproduction number.
+    system = along.fit.model.system.unstaged
     outputs = {name: along(Name(name)) for network in system.networks for name in network.output_names}
     rates = _Rates(system, along.values | outputs)
     drivers = {flow: rates.drivers(flow) for flow in system.flows}

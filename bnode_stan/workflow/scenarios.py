@@ -103,7 +103,7 @@ def scenarios(fit: Fit, horizon: int, alternatives: Mapping[str, Scenario]) -> S
 def _forecast(fit: Fit, horizon: int, scenario: Scenario) -> xr.Dataset:
     problem = fit.problem if scenario.covariates is None else fit.under(scenario.covariates)
     system, posterior = problem.system, fit.tree["posterior"].to_dataset()
-    constants, flows = dict(system.constants), {flow.name: flow for flow in system.flows}
+    constants, factors = dict(system.constants), {flow.written: 1.0 for flow in system.flows}
     felt = [*system.rates, *system.observing]
     felt += [system.noise.timescale, *system.noise.sizes.values()] if system.noise else []
     movable = system.mentioned(*felt) & {*constants, *system.parameters}
@@ -113,11 +113,11 @@ def _forecast(fit: Fit, horizon: int, scenario: Scenario) -> xr.Dataset:
     for name, factor, value in changes:
         check(name, (factor, value), lambda pair: all(map(math.isfinite, pair)), "a finite number")
         flow = " -> ".join(end.strip() for end in name.split("->")).strip()
-        if flow in flows and name not in scenario.set:
+        if flow in factors and name not in scenario.set:
             check(name, factor, lambda x: x >= 0, "0 or more")
-            flows[flow] = replace(flows[flow], rate=flows[flow].rate * factor)
+            factors[flow] *= factor
         elif name not in movable:
-            known = [*sorted(movable), *flows]
+            known = [*sorted(movable), *factors]
             raise InputError(
                 f'"{name}" is no parameter or constant that acts on the future. {suggestion(name, known)}'
             )
@@ -128,5 +128,6 @@ def _forecast(fit: Fit, horizon: int, scenario: Scenario) -> xr.Dataset:
             lower = system.parameters[name].bounds(problem.known)[0]
             if np.all(lower == 0) and float(changed.min()) < 0:
                 raise InputError(f'The scenario makes "{name}" negative, and its prior rules that out.')
-    problem = replace(problem, system=replace(system, constants=constants, flows=tuple(flows.values())))
+    flows = tuple(replace(flow, rate=flow.rate * factors[flow.written]) for flow in system.flows)
+    problem = replace(problem, system=replace(system, constants=constants, flows=flows))
     return predict(problem, posterior, fit.tree["last"].to_dataset(), horizon, fit.seed)

@@ -101,7 +101,7 @@ def smoothed(
     data, times = problem.data, problem.data.points.numbers
     if len(times) < 4:
         raise InputError(f"A spline cannot be fitted to {len(times)} times. Use --sampler nuts or pt.")
-    sketch, span = Sketch(problem.system, data), times[-1] - data.start
+    sketch, span = Sketch(problem.system.unstaged, data), times[-1] - data.start
     spacing = settings.knot_spacing or max(span / _FIRST_PIECES, min(data.clock.spacing.length, span / 8))
     if span / spacing > _MOST_PIECES:
         raise InputError(
@@ -189,8 +189,9 @@ def _first_paths(problem: Problem, sketch: Sketch, starts: Floats) -> tuple[Floa
     """
     system = problem.system
     output = InProcess(fit_program(problem, generate=True)).generate(starts, 1)["states"]
-    reported = dict(zip(system.reported, output.swapaxes(0, 1), strict=True))
+    reported = dict(zip(system.recorded, output.swapaxes(0, 1), strict=True))
     typical, shape = typical_values(sketch, problem.scales), (len(starts), problem.data.n_series, -1)
+    typical |= system.even_stages(typical)
     lognormal = [seen.centre for seen in system.observations.values() if seen.family == "lognormal"]
     solved, seen, logged = [], [], set()
     for state in system.states:

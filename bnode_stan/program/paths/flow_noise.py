@@ -74,6 +74,7 @@ class FlowNoisePath(ExactPath):
         values = {of("z", flow): np.zeros(shape) for flow in self.noisy}
         for flow in form.centred:
             typical = typical_values(sketch, problem.scales)
+            typical |= self.system.even_stages(typical)
             if form.column and form.amounts is not None:
                 share = 1.0 if self.system.counts_incidence(form.column) else 0.3
                 if is_infection(self.system, flow):

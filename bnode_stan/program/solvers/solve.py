@@ -97,7 +97,7 @@ class Solve(ABC):
         """Declare each flow's and equation's rate at the present x, t and covariates."""
         of, lines = self.symbols.of, network_values(dialect, self.system.rates)
         for flow in self.system.flows:
-            boost = f" {dialect.times} {of('boost', flow.name)}" if flow.name in self.path.noisy else ""
+            boost = f" {dialect.times} {of('boost', flow.written)}" if flow.written in self.path.noisy else ""
             text = f"({dialect.full(flow.rate)})" if boost else dialect.full(flow.rate)
             lines.append(f"{dialect.type} {of('d', flow.name)} = {text}{boost};")
         for state, tree in self.system.equations.items():

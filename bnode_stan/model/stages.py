@@ -1,0 +1,84 @@
+"""Erlang stages: a compartment written out as a chain, with the same mean stay."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from bnode_stan.errors import InputError
+from bnode_stan.model.expressions import ONE, ZERO, Call, Expression, Name, call, substitute, total
+from bnode_stan.model.system import Flow, System
+from bnode_stan.wording import located, suggestion
+
+
+def staged(system: System, counts: Mapping[str, int]) -> System:
+    """The system with that many stages in each named compartment, whose name then stands for their sum.
+
+    People start in the first stage and enter there. Each way out moves them along the chain at `count` times its
+    rate for each member, and takes them out of the last stage. So the mean stay and each way's share are kept.
+    """
+    for state, count in counts.items():
+        with located(f"stages.{state}", count):
+            if state not in system.compartments:
+                raise InputError(f'"{state}" is no compartment. {suggestion(state, system.compartments)}')
+            if state not in [flow.source for flow in system.flows]:
+                raise InputError(f'nothing flows out of "{state}", so it has no stay to divide.')
+    stages = {x: [f"stage({x}, {i + 1})" for i in range(count)] for x, count in counts.items() if count > 1}
+    if not stages:
+        return system
+    sums = {state: total(map(Name, chain)) for state, chain in stages.items()}
+
+    def summed(trees: Mapping[str, Expression]) -> dict[str, Expression]:
+        return {name: substitute(tree, sums) for name, tree in trees.items()}
+
+    return replace(
+        system,
+        initial={
+            stage: ZERO if later else start
+            for state, start in system.initial.items()
+            for later, stage in enumerate(stages.get(state, [state]))
+        },
+        flows=tuple(
+            replace(link, rate=substitute(link.rate, sums))
+            for flow in system.flows
+            for link in _links(flow, stages)
+        ),
+        equations=summed(system.equations),
+        reported=summed(system.reported),
+        networks=tuple(
+            replace(network, inputs=tuple(substitute(tree, sums) for tree in network.inputs))
+            for network in system.networks
+        ),
+        observations={column: seen.substituted(sums) for column, seen in system.observations.items()},
+        stages=stages,
+        _unstaged=system,
+    )
+
+
+def _links(flow: Flow, stages: Mapping[str, list[str]]) -> list[Flow]:
+    """The flows that take this one's place. The last, which reaches its target, keeps its name."""
+    target = stages[flow.target][0] if flow.target and flow.target in stages else flow.target
+    if not flow.source or flow.source not in stages:
+        return [Flow(flow.source, target, flow.rate, flow.name)]
+    chain, each = stages[flow.source], _per_member(flow.rate, flow.source)
+    if each is None:
+        raise InputError(
+            f'"{flow.source}" has stages, so the flow "{flow.name}" must have {flow.source} as a factor, '
+            f'as in "rate * {flow.source}". Rewrite the flow, or leave out the stages.'
+        )
+    return [
+        Flow(stage, onward, each * len(chain) * Name(stage), flow.name, within=onward != target)
+        for stage, onward in zip(chain, [*chain[1:], target], strict=True)
+    ]
+
+
+def _per_member(rate: Expression, state: str) -> Expression | None:
+    """The rate with one factor of the state taken out, or None if it has none."""
+    if not isinstance(rate, Call):
+        return ONE if rate == Name(state) else ZERO if rate == ZERO else None
+    parts = [_per_member(argument, state) for argument in rate.arguments]
+    if rate.function in ("+", "-", "negate") and all(parts):
+        return call(rate.function, *filter(None, parts))
+    if rate.function in ("*", "/") and parts[0]:
+        return call(rate.function, parts[0], rate.arguments[1])
+    if rate.function == "*" and parts[1]:
+        return rate.arguments[0] * parts[1]
+    return None
