@@ -141,11 +141,15 @@ def forecast(
     seed
         Decides the trajectories.
     """
+    from bnode_stan.hub.config import read_config
     from bnode_stan.hub.fit import load_hub_fit
+    from bnode_stan.hub.metadata import check_metadata, check_model_id, find_metadata
     from bnode_stan.hub.submission import forecast_hub, submission_files
 
     for written in submission_files(out, model_id, reference_date):
         check_folder(written.parent, [written.name], [data, fit, locations, tasks])
+    hub = read_config(tasks)
+    check_model_id(model_id, hub)
     trained = load_hub_fit(fit)
     submission = forecast_hub(
         data,
@@ -160,6 +164,8 @@ def forecast(
     )
     file = submission.write(out, model_id)
     _tell(submission.notes)
+    if metadata := find_metadata(model_id, out / "model-metadata"):
+        _tell(finding.text for finding in check_metadata(metadata, hub))
     print(f"Wrote {file}: {len(submission.rows):,} rows for {len(submission.paths.locations)} locations.")
     _refuse(file, submission.problems)
     if trained.diagnostics.converged:
@@ -169,24 +175,24 @@ def forecast(
 
 
 @app.command(sort_key=3)
-def validate(file: Path, /, *, tasks: Path, locations: Path) -> None:
+def validate(file: Path, /, *, tasks: Path, locations: Path | None = None) -> None:
     """Check a submission to any hubverse hub. The exit status is 2 if the hub would refuse it.
 
     Parameters
     ----------
     file
-        CSV or Parquet.
+        CSV, Parquet or Arrow, or a model's metadata in YAML.
     tasks
-        The hub's tasks.json.
+        The hub's tasks.json. The rest of its configuration is read from the same folder.
     locations
-        The hub's locations.csv.
+        The hub's locations.csv. By default, the one in its auxiliary-data folder.
     """
     from bnode_stan.hub.validation import validate_hub
 
     checked = validate_hub(file, tasks=tasks, locations=locations)
     _tell(checked.notes)
     _refuse(file, checked.problems)
-    print(f"{file} is valid: {checked.rows:,} rows.")
+    print(f"{file} is valid{f': {checked.rows:,} rows' if checked.rows else ''}.")
 
 
 def _tell(notes: Iterable[str]) -> None:

@@ -1,13 +1,12 @@
-# Fill in the names and contributors, and check it against the hub's model-metadata-schema.json.
 team_name: "$team"
 team_abbr: "$team"
 model_name: "$model"
 model_abbr: "$model"
 model_version: "$version"
-model_contributors:
-  - name: "Your name"
-    affiliation: "Your affiliation"
-    email: "you@example.org"
+# List the people behind the model here, each with a name, an affiliation and an email.
+model_contributors: []
+# The hubs require an address. Put that of a page about your team or model in place of this blank one.
+website_url: "about:blank"
 license: "CC-BY-4.0"
 designated_model: false
 data_inputs: "$inputs"

@@ -3,10 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import date
-from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
-from string import Template
 
 import numpy as np
 import pandas as pd
@@ -15,11 +12,13 @@ from bnode_stan.checks import check_whole
 from bnode_stan.draws.diagnostics import Diagnostics
 from bnode_stan.errors import InputError
 from bnode_stan.files import write_bytes, write_csv
+from bnode_stan.hub.config import HubConfig, read_config
 from bnode_stan.hub.fit import HubFit
+from bnode_stan.hub.metadata import MODEL_ID, check_model_id, find_metadata, new_metadata
+from bnode_stan.hub.row_checks import check_rows
 from bnode_stan.hub.rows import Request, submission_rows, targets_of
-from bnode_stan.hub.tasks import read_tasks
 from bnode_stan.hub.trajectories import Trajectories, simulate_paths
-from bnode_stan.hub.validation import MODEL_ID, problems_in
+from bnode_stan.hub.validation import Validation
 from bnode_stan.plots import pages
 from bnode_stan.plots.hub import plot_review
 from bnode_stan.plots.pages import REPORT
@@ -39,22 +38,20 @@ class Submission:
     diagnostics: Diagnostics  # of the fit
     problems: tuple[str, ...]
     notes: tuple[str, ...]
+    hub: HubConfig
 
     def write(self, out: str | Path, model_id: str) -> Path:
         """Write the file, its review plot, a report and, unless it is there already, the model's metadata."""
         table, plot, report, metadata = submission_files(out, model_id, self.request.reference_date)
+        check_model_id(model_id, self.hub)
         # As text, a horizon of -1 would be guarded like a formula.
         write_csv(self.rows.assign(horizon=pd.to_numeric(self.rows["horizon"]).astype("Int64")), table)
         title = f"{model_id}: {self.request.target}, {self.request.reference_date:%Y-%m-%d}"
         page, picture = _review(self, title)
         write_bytes(picture, plot)
         write_bytes(page.encode(), report)
-        if not metadata.exists():
-            team, model = model_id.split("-")
-            inputs = "The hub's target data" + (", and an older, related signal" if self.used_history else "")
-            text = Template((files("bnode_stan.hub") / "metadata.yml").read_text(encoding="utf-8"))
-            filled = text.substitute(team=team, model=model, version=version("bnode-stan"), inputs=inputs)
-            write_bytes(filled.encode(), metadata)
+        if not find_metadata(model_id, metadata.parent):
+            write_bytes(new_metadata(model_id, used_history=self.used_history).encode(), metadata)
         return table
 
 
@@ -112,7 +109,8 @@ def forecast_hub(
     check_whole("paths", paths, 1)
     check_whole("seed", seed, 0)
     day = read_day(reference_date, "--reference-date")
-    round_ = read_tasks(tasks).round_for(f"{day:%Y-%m-%d}")
+    hub = read_config(tasks)
+    round_ = hub.tasks.round_for(f"{day:%Y-%m-%d}")
     request = Request(
         round_, day, choose_target({name for task in round_.model_tasks for name in targets_of(task)}, target)
     )
@@ -126,8 +124,19 @@ def forecast_hub(
     notes = list(drawn.notes)
     if len(request.season) and request.peak_week not in set(rows["target"]):
         notes.append("Left out the peak week: the weeks in tasks.json are those of another season.")
-    problems = problems_in(rows.set_axis(rows.index + 2), round_, places["population"])
-    return Submission(rows, drawn, request, fit.used_history, fit.diagnostics, tuple(problems), tuple(notes))
+    checked = Validation.of(
+        len(rows), check_rows(rows.set_axis(rows.index + 2), round_, hub, places["population"])
+    )
+    return Submission(
+        rows,
+        drawn,
+        request,
+        fit.used_history,
+        fit.diagnostics,
+        checked.problems,
+        (*notes, *checked.notes),
+        hub,
+    )
 
 
 def _review(submission: Submission, title: str) -> tuple[str, bytes]:

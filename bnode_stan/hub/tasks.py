@@ -1,13 +1,17 @@
 """A hubverse hub's tasks.json: what each round asks for."""
 
+import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import BaseModel, ValidationError, field_validator, model_validator
 
 from bnode_stan.errors import InputError
 
 OUTPUT_COLUMNS = ("output_type", "output_type_id", "value")
+DATE = r"\d{4}-\d\d-\d\d"
+_R_TYPES = {str: "character", float: "double", int: "integer", bool: "logical"}
 
 
 class Choices(BaseModel):
@@ -15,6 +19,15 @@ class Choices(BaseModel):
 
     required: list[str] = []
     optional: list[str] = []
+    types: set[str] = set()  # of the values in the JSON, as R names them
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_types(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        values = [value for part in given.values() if isinstance(part, list) for value in part]
+        return given | {"types": {_R_TYPES.get(type(value), "") for value in values if value != "NA"}}
 
     @field_validator("required", "optional", mode="before")
     @classmethod
@@ -81,6 +94,8 @@ class Round(BaseModel):
     round_id_from_variable: bool
     round_id: str
     model_tasks: list[ModelTask]
+    file_format: list[str] | None = None
+    derived_task_ids: list[str] | None = None
 
     @property
     def task_columns(self) -> list[str]:
@@ -95,6 +110,27 @@ class Round(BaseModel):
 
 class Tasks(BaseModel):
     rounds: list[Round]
+    derived_task_ids: list[str] | None = None
+    output_type_id_datatype: str = "auto"
+
+    @property
+    def column_types(self) -> dict[str, str]:
+        """Each column's type as R names it: the simplest that holds its values in every round."""
+        tasks = [task for round_ in self.rounds for task in round_.model_tasks]
+        types = {}
+        for name in dict.fromkeys(name for task in tasks for name in task.task_ids):
+            dated = all(re.fullmatch(f"({DATE})?", value) for task in tasks for value in task.allowed(name))
+            widest = _widest({kind for task in tasks for kind in task.task_ids.get(name, Choices()).types})
+            types[name] = "Date" if dated and widest == "character" else widest
+        outputs = [output for task in tasks for output in task.output_type.values()]
+        ids = {kind for output in outputs for kind in output.output_type_id.types}
+        ids |= {output.output_type_id_params.type for output in outputs if output.output_type_id_params}
+        stated = self.output_type_id_datatype
+        return types | {
+            "output_type": "character",
+            "output_type_id": stated if stated != "auto" else _widest(ids, "character"),
+            "value": _widest({output.value.type for output in outputs}),
+        }
 
     def round_for(self, round_id: str) -> Round:
         for candidate in self.rounds:
@@ -108,6 +144,10 @@ class Tasks(BaseModel):
             f"The hub has no round {round_id!r}; the nearest: {', '.join(nearest) or 'none'}. "
             "Use one of its rounds, or its latest tasks.json."
         )
+
+
+def _widest(types: Collection[str], otherwise: str = "logical") -> str:
+    return next((kind for kind in _R_TYPES.values() if kind in types), otherwise)
 
 
 def read_tasks(path: str | Path) -> Tasks:

@@ -63,6 +63,21 @@ def _listed(ids, required=False, **value):
     return {"output_type_id": {"required": list(ids)}, "is_required": required, "value": value}
 
 
+def metadata_schema():
+    name = {"type": "string", "maxLength": 16}
+    person = {"properties": {"email": {"format": "email"}}}
+    return {
+        "properties": {
+            "team_abbr": name,
+            "model_abbr": name,
+            "model_contributors": {"type": "array", "items": person},
+            "methods": {"type": "string", "maxLength": 200},
+            "website_url": {"type": "string", "format": "uri"},
+        },
+        "required": ["team_abbr", "model_abbr", "model_contributors", "methods", "website_url"],
+    }
+
+
 def tasks():
     samples = {
         "output_type_id_params": {
@@ -82,7 +97,11 @@ def tasks():
         _task("wk inc flu hosp", "count", {"quantile": _listed(LEVELS, True), "sample": samples}),
         _task("peak inc flu hosp", "count", {"quantile": _listed(LEVELS)}, ahead=False),
         _task("peak week inc flu hosp", "count", {"pmf": _listed(season, maximum=1)}, ahead=False),
-        _task("wk inc flu prop ed visits", "proportion", {"quantile": _listed(LEVELS, True, maximum=1)}),
+        _task(
+            "wk inc flu prop ed visits",
+            "proportion",
+            {"quantile": _listed(LEVELS, True, maximum=1), "sample": samples},
+        ),
     ]
     return {
         "rounds": [{"round_id_from_variable": True, "round_id": "reference_date", "model_tasks": model_tasks}]

@@ -31,6 +31,7 @@ def test_train_forecast_validate(here, capsys):
     metadata.write_text("edited")
     assert main(f"{FORECAST} my-model --no-backfill".split()) == 0
     assert metadata.read_text() == "edited"
+    assert "my-model.yml must hold fields" in capsys.readouterr().err
 
     file = here / "out/my-model/2024-01-06-my-model.csv"
     file.write_text(file.read_text().replace(",01,", ",1,"))
