@@ -1,7 +1,4 @@
-"""Scores of quantile forecasts: the weighted interval score, coverage and the probability integral transform.
-
-WIS is twice the mean pinball loss over a forecast's levels (Bracher, Ray, Gneiting and Reich, 2021).
-"""
+"""Scoring forecasts against what was observed, and against a baseline."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -10,23 +7,27 @@ import numpy as np
 import pandas as pd
 
 from bnode_stan.arrays import Floats
+from bnode_stan.checks import check
 from bnode_stan.draws.verdict import Verdict
 from bnode_stan.errors import InputError
 from bnode_stan.reading.known_columns import Source
 from bnode_stan.reading.meaning.gaps import Gaps
-from bnode_stan.scoring.inputs import TASK, Sources, read_forecasts
+from bnode_stan.scoring.inputs import IDS, TASK, OutputType, Sources, read_forecasts, repeats
+from bnode_stan.scoring.pmfs import score_pmfs
+from bnode_stan.scoring.quantiles import INTERVALS, PARTS, score_quantiles
+from bnode_stan.scoring.samples import score_samples
 from bnode_stan.scoring.truth import REPLICATE, named, paired, read_truth
 from bnode_stan.wording import counted, listed
 
-_INTERVALS = {"cov50": (0.25, 0.75), "cov95": (0.025, 0.975)}
-_LOSSES = ("wis", "log_wis")
+_LOSSES = ("wis", "log_wis", "rps", "log_score", "crps", "energy")
 
 
 @dataclass(frozen=True)
 class Scores:
     """`tasks` has a row for each forecast: its model and task, `observed`, `median`, `wis`, `log_wis`,
-    `cov50`, `cov95`, the levels `pit_low` and `pit_high` on either side of the observation, and the
-    baseline's losses if there is one. `verdicts` are those of the fits behind a backtest's scores.
+    `cov50`, `cov95`, the levels `pit_low` and `pit_high` on either side of the observation, the three parts
+    of WIS, and the baseline's losses if there is one. Pmfs add `rps` and `log_score`, and samples add `crps`
+    and `energy`. `verdicts` are those of the fits behind a backtest's scores.
     """
 
     tasks: pd.DataFrame
@@ -48,15 +49,16 @@ class Scores:
             dict.fromkeys(["model", *(["variable"] if self.tasks["variable"].nunique() > 1 else []), *more])
         )
         groups = self.tasks.groupby(keys)
-        table = groups[[*_LOSSES, *_INTERVALS]].mean(skipna=False)
+        losses = _losses(self.tasks)
+        table = groups[[*losses, *INTERVALS]].mean(skipna=False)
         table.insert(0, "n", groups.size())
         if "baseline_wis" in self.tasks:
             shared = self.tasks.dropna(subset="baseline_wis").groupby(keys)
-            for loss in _LOSSES:
+            for loss in losses:
                 table[f"rel_{loss}"] = shared[loss].sum(skipna=False) / shared[f"baseline_{loss}"].sum(
                     skipna=False
                 )
-        return table.reset_index()
+        return table.join(groups[list(PARTS)].mean(skipna=False)).reset_index()
 
     def pit(self, model: str, edges: Floats) -> Floats:
         """The PIT's density between the edges, which is 1 for a calibrated forecast.
@@ -77,8 +79,9 @@ def score(
     target: str | None = None,
     exclude: Collection[str] = (),
     gaps: Gaps | None = None,
+    output_type: OutputType = "quantile",
 ) -> Scores:
-    """Score quantile forecasts against what was observed.
+    """Score forecasts against what was observed.
 
     Parameters
     ----------
@@ -93,28 +96,38 @@ def score(
         Series to leave out, such as "US", whose counts outweigh all the states'.
     gaps
         What the truth's blank cells and absent rows mean, as in `read_table`.
+    output_type
+        Which rows of a hub's files to score: "quantile", "pmf", or "sample" for trajectories.
 
     Returns
     -------
     `Scores`, with a row for each forecast in `tasks`, and their means in `summary()`.
     """
+    check("output_type", output_type, lambda given: given in tuple(IDS), f"one of {listed(IDS)}")
+    excluded = [exclude] if isinstance(exclude, str) else exclude
 
     def scored(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-        rows, notes = paired(
-            rows, read_truth(truth, rows, target, gaps), [exclude] if isinstance(exclude, str) else exclude
-        )
-        return score_quantiles(rows, ["model", *_keys(rows)]), notes
+        if output_type == "pmf":
+            return score_pmfs(rows, truth, excluded)
+        rows, notes = paired(rows, read_truth(truth, rows, target, gaps), excluded)
+        rule = score_samples if output_type == "sample" else score_quantiles
+        return rule(rows, ["model", *_keys(rows)]), notes
 
-    tasks, notes = scored(read_forecasts(forecasts, target))
+    rows, unread = read_forecasts(forecasts, target, output_type)
+    tasks, notes = scored(rows)
+    notes = unread + notes
     if baseline is not None:
-        rows = _one_model(read_forecasts(baseline, target))
+        rows = _one_model(read_forecasts(baseline, target, output_type)[0])
         if rows["variable"].nunique() == 1 == tasks["variable"].nunique() and "" in {
             *rows["variable"],
             *tasks["variable"],
         }:
             rows["variable"] = tasks["variable"].iloc[0]
-        losses = scored(rows)[0].set_index(_keys(tasks))[list(_LOSSES)]
-        tasks = tasks.join(losses.add_prefix("baseline_"), on=_keys(tasks))
+        theirs = scored(rows)[0].set_index(_keys(tasks))
+        tasks = tasks.join(theirs[_losses(theirs)].add_prefix("baseline_"), on=_keys(tasks))
+        if "energy" in tasks:
+            alike = tasks.join(theirs["trajectory"].rename("theirs"), on=_keys(tasks))["theirs"]
+            tasks["baseline_energy"] = tasks["baseline_energy"].where(alike == tasks["trajectory"])
         if (alone := tasks["baseline_wis"].isna()).all():
             raise InputError(
                 "The baseline shares no series, horizon and time with the forecasts. Check its files."
@@ -127,7 +140,7 @@ def score(
 
 def _one_model(rows: pd.DataFrame) -> pd.DataFrame:
     """Files of different names may be one baseline's rounds, as long as no task comes twice."""
-    if not rows.duplicated([*TASK, "quantile"]).any():
+    if not repeats(rows.assign(model="")).any():
         return rows.assign(model="baseline")
     models = list(rows["model"].unique())
     if len(named := [name for name in models if "baseline" in name.lower()]) != 1:
@@ -139,28 +152,5 @@ def _keys(rows: pd.DataFrame) -> list[str]:
     return [key for key in (*TASK, REPLICATE) if key in rows]
 
 
-def score_quantiles(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
-    """From rows of `quantile, value, observed`, one row of scores for each forecast that `keys` tell apart.
-
-    Log WIS is that of log(1 + x). It is NaN for a negative observation; a negative quantile counts as 0.
-    """
-    level, value, observed = rows["quantile"], rows["value"], rows["observed"]
-
-    def pinball(error: "pd.Series[float]") -> "pd.Series[float]":
-        return 2 * error * (level - (error < 0))
-
-    terms = rows.assign(
-        median=value.where(level == 0.5),
-        wis=pinball(observed - value),
-        log_wis=pinball(
-            observed.where(observed >= 0).transform("log1p") - value.clip(lower=0).transform("log1p")
-        ),
-        pit_low=level.where(value < observed, 0),
-        pit_high=level.where(value > observed, 1),
-        **{f"at {end}": value.where(level == end) for ends in _INTERVALS.values() for end in ends},
-    ).groupby(list(keys))
-    table = terms[["observed", "median", *_LOSSES]].mean()
-    for name, ends in _INTERVALS.items():
-        low, high = (terms[f"at {end}"].mean() for end in ends)
-        table[name] = table["observed"].between(low, high).astype(float).where(low.notna() & high.notna())
-    return table.assign(pit_low=terms["pit_low"].max(), pit_high=terms["pit_high"].min()).reset_index()
+def _losses(tasks: pd.DataFrame) -> list[str]:
+    return [loss for loss in _LOSSES if loss in tasks]

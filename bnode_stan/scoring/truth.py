@@ -13,7 +13,7 @@ from bnode_stan.reading.hubverse import respelled, target_rows
 from bnode_stan.reading.known_columns import Source, opened
 from bnode_stan.reading.meaning.gaps import Gaps
 from bnode_stan.reading.read_table import read_table
-from bnode_stan.scoring.inputs import SINCE, TASK
+from bnode_stan.scoring.inputs import SINCE, TASK, repeats
 from bnode_stan.wording import counted, listed, moment
 
 REPLICATE = "replicate"
@@ -48,14 +48,7 @@ def paired(
     if truth[TIME].dtype.kind != rows[TIME].dtype.kind:
         raise InputError("The forecasts and the truth do not both have dates, or both numbers, for times.")
     rows, truth = _same_names(rows, truth)
-    series = set(rows[SERIES].unique())
-    excluded = set(respelled(pd.Series(list(exclude), dtype="str"), series))
-    notes = [f"No forecast has the series {listed(sorted(excluded - series))} to exclude."] * bool(
-        excluded - series
-    )
-    rows = rows[~rows[SERIES].isin(excluded)]
-    if rows.empty:
-        raise InputError("Every series is excluded. Leave some in.")
+    rows, notes = without(rows, exclude)
     observed = _long(truth, list(rows["variable"].unique()))
     rows = rows.merge(observed, how="left", on=_CELL)
     causes = {
@@ -77,6 +70,17 @@ def paired(
     return rows[kept], notes + [f"Left out {text}." for text in left_out]
 
 
+def without(rows: pd.DataFrame, exclude: Collection[str]) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of the other series, and a note if any name is not that of a series."""
+    series = set(rows[SERIES].unique())
+    excluded = set(respelled(pd.Series(list(exclude), dtype="str"), series))
+    if series <= excluded:
+        raise InputError("Every series is excluded. Leave some in.")
+    unknown = sorted(excluded - series)
+    notes = [f"No forecast has the series {listed(unknown)} to exclude."] if unknown else []
+    return rows[~rows[SERIES].isin(excluded)], notes
+
+
 def named(tasks: pd.DataFrame) -> str:
     """The series and the times of some rows."""
     series, times = sorted(set(tasks[SERIES]) - {""}), [moment(time) for time in sorted(set(tasks[TIME]))]
@@ -90,7 +94,7 @@ def _same_names(rows: pd.DataFrame, truth: pd.DataFrame) -> tuple[pd.DataFrame, 
     if "" not in series | known:
         respelt = rows.assign(**{SERIES: respelled(rows[SERIES], known)})
         # One model's "1" and "01" are two series.
-        return (rows if respelt.duplicated(["model", *TASK, "quantile"]).any() else respelt), truth
+        return (rows if repeats(respelt).any() else respelt), truth
     if len(series) > 1 or len(known) > 1:
         raise InputError(
             "Only one of the forecasts and the truth has several series. "

@@ -60,6 +60,19 @@ def test_wis_is_the_weighted_sum_of_interval_scores():
     assert score(own(values, LEVELS), truth([observed, 0])).tasks["wis"].item() == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    ("observed", "parts"), [(15, [1, 0, 7 / 3]), (9, [1, 1 / 3, 0]), (5, [1, 11 / 3, 0])]
+)
+def test_wis_is_split_into_its_three_parts(observed, parts):
+    summary = score(own(), truth([observed, 0])).summary().iloc[0]
+    assert summary[["dispersion", "overprediction", "underprediction"]].tolist() == pytest.approx(parts)
+    assert summary["wis"] == pytest.approx(sum(parts))
+
+
+def test_levels_that_form_no_central_intervals_have_no_parts():
+    assert score(own(levels=(0.1, 0.5, 0.75)), truth([9, 0])).summary()["dispersion"].isna().all()
+
+
 def test_a_calibrated_forecast_of_small_counts_has_a_flat_pit_and_a_low_one_does_not():
     counts = np.random.default_rng(0).poisson(20, 2000)
 
@@ -117,6 +130,7 @@ def test_series_and_variables_are_matched_and_kept_apart():
         (own(values=(8, None, 14)), truth([1, 2]), "row 2 needs a value"),
         (own(levels=(25, 50, 75)), truth([1, 2]), "between 0 and 1"),
         (own(levels=(0.5, 0.5, 0.75)), truth([1, 2]), "two forecasts of quantile 0.5"),
+        (own(values=(8, 15, 14)), truth([1, 2]), 'crossed quantiles in 1 forecast.*"cases" at 1'),
         (own(time=9), truth([1, 2]), "no value for any"),
         (own(time="2024-01-06"), truth([1, 2]), "do not both have dates"),
         (own(time="2024-01-06"), HUB_TRUTH, "several series"),
