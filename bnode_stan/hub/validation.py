@@ -96,14 +96,15 @@ def _read(path: Path, csv_types: dict[str, pa.DataType]) -> pa.Table:
                 table = csv.read_csv(file, convert_options=options)
             else:
                 table = parquet.read_table(file) if path.suffix == ".parquet" else feather.read_table(file)
+        names = table.column_names  # Arrow decodes them only now
     except OSError as error:
         raise InputError(f"{path} cannot be opened ({error.strerror or error}). Check the path.") from error
     except ValueError as error:
         cause = " ".join(str(error).split())
         raise InputError(
-            f"The hub cannot read {path} as {path.suffix[1:]}: {cause!r:.200}. Mend it."
+            f"The hub cannot read {path} as {path.suffix[1:]}: {cause!r:.200}. Save it again, in UTF-8."
         ) from error
-    if not len(table):
+    if not (names and len(table)):
         raise InputError(f"{path} has no rows. Check that it was written whole.")
     return table
 

@@ -218,6 +218,12 @@ def test_required_task_values_must_all_be_there(check, submission, tmp_path):
     assert 'lacks horizon "1"' in check(without(TASK)(submission.rows), tasks=strict).problems[0]
 
 
+def test_a_header_that_is_not_utf8_is_refused(folder, tmp_path):
+    (tmp_path / NAME).write_bytes("région,value\n01,1\n".encode("latin-1"))
+    with pytest.raises(InputError, match="UTF-8"):
+        validate_hub(tmp_path / NAME, tasks=folder / "tasks.json", locations=LOCATIONS)
+
+
 def test_a_file_that_is_not_tasks_is_refused(check, submission, folder):
     with pytest.raises(InputError, match="not a hubverse tasks"):
         check(submission.rows, tasks=folder / "locations.csv")
