@@ -28,6 +28,7 @@ from .scoring.scores import Scores as Scores
 from .scoring.scores import score as score
 from .workflow.backtest import Backtest as Backtest
 from .workflow.backtest import backtest as backtest
+from .workflow.briefing import briefing as briefing
 from .workflow.calibrate import Calibration as Calibration
 from .workflow.calibrate import calibrate as calibrate
 from .workflow.compare import compare as compare
@@ -40,5 +41,6 @@ from .workflow.predictive_checks import posterior_check as posterior_check
 from .workflow.predictive_checks import prior_check as prior_check
 from .workflow.prior_vs_posterior import prior_vs_posterior as prior_vs_posterior
 from .workflow.report import report as report
+from .workflow.rt import rt as rt
 from .workflow.scenarios import Scenario as Scenario
 from .workflow.scenarios import scenarios as scenarios

@@ -34,3 +34,11 @@ def check_horizon(horizon: int) -> None:
         lambda steps: isinstance(steps, Integral) and 1 <= int(steps) <= MAX_HORIZON,
         wanted,
     )
+
+
+def check_mean_and_sd(name: str, value: Any, least: float, most: float) -> None:
+    """For a time in days."""
+    wanted = f"a mean from {least:g} to {most:g} days, and a standard deviation from 0 to {most:g}"
+    check(
+        name, value, lambda pair: len(pair) == 2 and least <= pair[0] <= most and 0 <= pair[1] <= most, wanted
+    )

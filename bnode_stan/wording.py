@@ -58,3 +58,7 @@ def located(where: str, text: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"In {where}, {text!r:.80}: {error}") from None
+
+
+def rounded(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"

@@ -31,7 +31,35 @@ def data(tmp_path):
     }
     for name, table in tables.items():
         table.to_csv(folder / name, index=False)
+    write_corpus(folder)
     return folder
+
+
+def write_corpus(folder):
+    rng, keys = np.random.default_rng(0), ["step", "place", "date"]
+    dates = {"day": "D", "week": "7D", "month": "ME"}
+    places = ["US/a", "Canada/a", "Canada/b", "Canada/c"]
+    rows = [
+        (s, p, d)
+        for s in dates
+        for p in places
+        for d in pd.date_range(end="2024-01-31", periods=70, freq=dates[s])
+    ]
+    table = pd.DataFrame(rows, columns=keys).assign(
+        disease="measles", signal="cases", value=rng.poisson(30, len(rows))
+    )
+    weekly = table.query("step == 'week' and place == 'US/a'")[["date", "value"]].assign(location="01")
+    vintages = weekly.rename(columns={"date": "target_end_date", "value": "observation"}).assign(
+        as_of=0, target="hosp"
+    )
+    ilinet = weekly.set_axis(["week_end", "unweighted_ili", "region"], axis=1).assign(total_patients=100)
+    files = {"corpus/made_up.parquet": table, "ilinet/ilinet_states.csv.gz": ilinet}
+    files |= {f"hubs/{hub}/target-data/time-series.parquet": vintages for hub in ("covid", "rsv")}
+    files |= {"flusight/target-ed-visits-prop.csv": weekly.assign(value=weekly["value"] / 1000)}
+    files |= {"flusight/locations.csv": pd.DataFrame({"location": ["01"], "location_name": ["Alabama"]})}
+    for name, rows in files.items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (rows.to_parquet if path.suffix == ".parquet" else rows.to_csv)(path, index=False)
 
 
 @pytest.mark.parametrize(
@@ -45,12 +73,14 @@ def data(tmp_path):
         ("calibration", 3),
         ("verdict", 0),
         ("backtests", 0),
+        ("nowcasts", 0),
+        ("pretraining", 0),
         ("benchmarks", 0),
     ],
 )
 def test_an_analysis_writes_its_figures_and_tables(name, figures, data, tmp_path):
     out = tmp_path / "out"
-    given = [data] * (name in ("outbreaks", "backtests"))
+    given = [data] * (name in ("outbreaks", "backtests", "nowcasts", "pretraining"))
     command = [sys.executable, "-m", f"analyses.{name}.run", *given, "--quick", "--out", out]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -47,7 +47,7 @@ class Record:
     @property
     def set_aside(self) -> np.ndarray:
         """Which places belong to the test, in every year."""
-        return np.array([self.disease in TEST_DISEASES or _is_test_country(place) for place in self.places])
+        return np.array([self.disease in TEST_DISEASES or is_test_country(place) for place in self.places])
 
     def part(self, places: np.ndarray, before: float = np.inf) -> "Record | None":
         """Some of the places, up to a day. None if no series is left with 12 values."""
@@ -68,7 +68,7 @@ def _country(place: str) -> str:
     return _SPELLINGS.get(first, first)
 
 
-def _is_test_country(place: str) -> bool:
+def is_test_country(place: str) -> bool:
     country = _country(place)
     drawn = country not in _NEVER_DRAWN and zlib.crc32(country.lower().encode()) % 7 == 0
     return drawn or country in TEST_COUNTRIES

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bnode_stan.cli.options import Modelling, Reading, Spreading, only_column
+from bnode_stan.cli.options import Modelling, Reading, Spreading, mean_and_sd, only_column
 from bnode_stan.cli.sampler_options import Fitting
 from bnode_stan.errors import InputError
 
@@ -28,25 +28,41 @@ def chosen(
     horizon: int = 1,
 ) -> tuple["Model | Forecaster", "pd.DataFrame", bool]:
     """The model, its table, and whether to fit each series apart. It says which model that is."""
-    from bnode_stan.model.presets import epidemic
+    from bnode_stan.data.frame import latest, value_columns
     from bnode_stan.pretrained.model import forecaster
 
-    own = {"--kind": modelling.kind, "--prior": modelling.prior, "--total": spreading.total}
+    own: dict[str, object] = {
+        "--kind": modelling.kind,
+        "--prior": modelling.prior,
+        "--total": spreading.total,
+    }
+    own |= {"--reporting-delay": modelling.reporting_delay, "--incomplete": modelling.incomplete}
     reason = "--model" if modelling.model else _needs_compartments(modelling, fitting, horizon)
     model: Model | Forecaster
     if reason:
         _refuse(own, reason)
         model, frame = modelling.with_data(path, reading)
     else:
-        frame = reading.table(path, counts=None if modelling.kind is None else modelling.kind == "counts")
-        column, window = only_column(frame), float(modelling.window or 0)
+        frame = reading.table(
+            path, vintages=True, counts=None if modelling.kind is None else modelling.kind == "counts"
+        )
+        columns, window = (
+            value_columns(frame) if reading.value else [only_column(frame)],
+            float(modelling.window or 0),
+        )
         model = forecaster(
-            column, kind=modelling.kind, total=spreading.total, window=window, prior=modelling.prior
+            columns,
+            kind=modelling.kind,
+            total=spreading.total,
+            window=window,
+            prior=modelling.prior,
+            reporting_delay=mean_and_sd("--reporting-delay", modelling.reporting_delay),
+            incomplete=modelling.incomplete,
         )
         model, frame = model.settled(frame)
-        if modelling.population is not None and _may_run_out(modelling.population, frame, column):
+        if modelling.population is not None and _may_run_out(modelling.population, latest(frame), columns[0]):
             _refuse(own, reason := "a --population that may run out")
-            model = modelling.adjusted(epidemic(column, population=modelling.population))
+            model, frame = modelling.with_data(path, reading)
         else:
             ample = " The population is too large to run out, so it is not used." * bool(modelling.population)
             print(model.description() + ample, file=sys.stderr)

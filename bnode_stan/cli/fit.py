@@ -1,12 +1,23 @@
 """`bnode forecast` and `bnode fit`. Each imports its work only when it runs."""
 
+import math
 import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bnode_stan.cli.choice import chosen
-from bnode_stan.cli.options import MODELLING, READING, SPREADING, Modelling, Reading, Spreading
+from bnode_stan.cli.options import (
+    ASKING,
+    MODELLING,
+    READING,
+    SPREADING,
+    Asking,
+    Modelling,
+    Reading,
+    Spreading,
+    mean_and_sd,
+)
 from bnode_stan.cli.outputs import (
     CHECKPOINTS,
     FIT_FILES,
@@ -61,6 +72,7 @@ def forecast(
     modelling: Modelling = MODELLING,
     fitting: Fitting = FITTING,
     spreading: Spreading = SPREADING,
+    asking: Asking = ASKING,
 ) -> int:
     """Forecast a table: by the pretrained forecaster, unless the options choose another model.
 
@@ -71,14 +83,20 @@ def forecast(
     horizon
         How many steps of the data's spacing to forecast.
     out
-        The folder for report.html, forecast.csv, forecast.png, summary.csv and fit.nc.
+        The folder for report.html, forecast.csv, forecast.png, summary.csv and fit.nc, and any nowcast.csv and rt.csv.
     covariates
         A table of the covariates' future values. By default they follow the data, then stay as they are.
     """
-    from bnode_stan.checks import check_horizon
+    from bnode_stan.checks import check, check_horizon
     from bnode_stan.results.load import load
+    from bnode_stan.workflow.briefing import briefing, earlier_forecast
+    from bnode_stan.workflow.rt import check_rate_options, rt
 
     check_horizon(horizon)
+    check("threshold", asking.threshold, math.isfinite, "a number")
+    times = mean_and_sd("--generation-time", asking.generation_time), mean_and_sd("--delay", asking.delay)
+    check_rate_options(*times)
+    previous = earlier_forecast(asking.previous) if asking.previous else None
     check_folder(out, FORECAST_FILES, [data, modelling.model, modelling.prior, covariates])
     future = Reading().table(covariates, counts=False) if covariates else None
     saved = data.suffix.lower() == ".nc"
@@ -93,13 +111,22 @@ def forecast(
         print(f"Read {data.name}: a fit to {describe(fitted.frame)}.", file=sys.stderr)
     try:
         result = fitted.forecast(horizon, future, seed=fitting.seed)
+        how: dict[str, Any] = {
+            "executor": spreading.scheduler,
+            "cores": fitting.cores,
+            "seed": 1 if fitting.seed is None else fitting.seed,
+        }
+        rates = rt(fitted, *times, horizon=horizon, **how) if any(times) else None
     except InputError:
         # A new fit outlives a forecast that is refused, but does not replace an earlier run.
         if not (saved or (out / SAVED_FIT).exists()):
             write_fit(fitted, out, FORECAST_FILES)
         raise
-    write_fit(fitted, out, FORECAST_FILES, result, adding=holds_fit(out, data))
-    return told(result.verdict, out)
+    said = briefing(fitted, result, threshold=asking.threshold, rates=rates, previous=previous)
+    write_fit(fitted, out, FORECAST_FILES, result, said, adding=holds_fit(out, data))
+    if said.verdict.trusted:
+        print(f"\n{said}\n", file=sys.stderr)
+    return told(said.verdict, out)
 
 
 def fit(

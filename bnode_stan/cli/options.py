@@ -27,6 +27,16 @@ def _pairs(option: str, form: str, texts: list[str] | None) -> dict[str, str]:
     return pairs
 
 
+def mean_and_sd(option: str, text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        mean, sd = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f'{option} takes MEAN,SD in days, such as 5,2.5, not "{text}".') from None
+    return mean, sd
+
+
 def only_column(frame: "pd.DataFrame") -> str:
     from bnode_stan.data.frame import value_columns
 
@@ -42,7 +52,7 @@ class Reading:
     time: str | None = None
     """The column of times, or several joined by commas, such as YEAR,WEEK."""
     value: list[str] | None = None
-    """The column of values."""
+    """The column of values. The pretrained forecaster takes several, and reads each beside another."""
     where: list[str] | None = None
     """COL=TEXT keeps the matching rows. May be repeated."""
     by: str | None = None
@@ -51,6 +61,8 @@ class Reading:
     """Whether the values are running totals."""
     gaps: Literal["missing", "zero", "accumulate"] | None = None
     """What blank cells and absent rows mean. With accumulate, the next value covers them too."""
+    as_of: str | None = None
+    """The column that says when each value was reported, for a nowcast. By default as_of or report_date."""
     weeks: Literal["mmwr", "iso", "consecutive"] | None = None
     """How weeks are numbered. With consecutive, by an agency's own calendar."""
     sheet: str | None = None
@@ -66,14 +78,24 @@ class Reading:
     separator: str | None = None
     """A text file's, such as a semicolon."""
 
-    def table(self, path: Path, value: list[str] | None = None, **roles: Any) -> "pd.DataFrame":
-        """Read the file, and say what was read. `roles` are `read_table`'s counts and covariates."""
+    def table(
+        self, path: Path, value: list[str] | None = None, *, vintages: bool = False, **roles: Any
+    ) -> "pd.DataFrame":
+        """Read the file, and say what was read. `roles` are `read_table`'s counts and covariates.
+
+        With `vintages`, those of the table are kept, if it has any.
+        """
         from bnode_stan.data.describe import describe
         from bnode_stan.reading.read_table import read_table
 
+        if self.as_of and not vintages:
+            raise InputError(
+                "--as-of is for the pretrained forecaster's nowcast. Keep one vintage with --where."
+            )
         given: dict[str, Any] = {
             "where": _pairs("--where", "COL=TEXT", self.where),
             "value": value or self.value,
+            "as_of": self.as_of or vintages,
         }
         frame = read_table(path, **(asdict(self) | given | roles))
         print(f"Read {path.name}: {describe(frame)}.", file=sys.stderr)
@@ -89,6 +111,10 @@ class Modelling:
     """For the pretrained forecaster: what the values are. By default the column's name and values decide."""
     prior: Path | None = None
     """For the pretrained forecaster: weights from `bnode train`."""
+    reporting_delay: str | None = None
+    """MEAN,SD of the days from an event to its report, for a nowcast without vintages."""
+    incomplete: int | None = None
+    """How many of the last periods are still filling up, if nothing more is known."""
     epidemic: bool = False
     """Fit the built-in epidemic model, which has compartments and R_t."""
     population: float | None = None
@@ -159,4 +185,17 @@ class Spreading:
     """A Dask scheduler's address, for series apart and a backtest's rounds. By default, local processes."""
 
 
-READING, MODELLING, SPREADING = Reading(), Modelling(), Spreading()
+@Parameter(name="*", group="What to report")
+@dataclass(frozen=True)
+class Asking:
+    generation_time: str | None = None
+    """MEAN,SD of the days between infections. With it, rt.csv and rt.png give R_t."""
+    delay: str | None = None
+    """MEAN,SD of the days from infection to the counted event, so that rates are by date of infection."""
+    threshold: float | None = None
+    """A level, for the chance of passing it."""
+    previous: Path | None = None
+    """The folder of an earlier forecast, to say how that did and what has changed. It may be --out."""
+
+
+READING, MODELLING, SPREADING, ASKING = Reading(), Modelling(), Spreading(), Asking()

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from bnode_stan.results.many import Fits, Forecasts
     from bnode_stan.scoring.scores import Scores
     from bnode_stan.workflow.backtest import Backtest
+    from bnode_stan.workflow.briefing import Briefing
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,14 @@ NOT_TRUSTED = 3
 SAVED_FIT = "fit.nc"
 _RECORD = ".bnode-run.json"
 _SPLITS = {"summary": (), "by_horizon": ("horizon",), "by_series": ("series",)}
-FIT_FILES = Results("fit", ("summary.csv", REPORT), (SAVED_FIT, *(f"{stem}.png" for stem in FIGURE_STEMS)))
-FORECAST_FILES = Results("forecast", (*FIT_FILES.always, "forecast.csv", "forecast.png"), FIT_FILES.sometimes)
+FIT_FILES = Results(
+    "fit", ("summary.csv", REPORT), (SAVED_FIT, "nowcast.csv", *(f"{stem}.png" for stem in FIGURE_STEMS))
+)
+FORECAST_FILES = Results(
+    "forecast",
+    (*FIT_FILES.always, "forecast.csv", "forecast.png"),
+    (*FIT_FILES.sometimes, "rt.csv", "rt.png"),
+)
 SCORE_FILES = Results("score", ("scores.csv", "scores.png", REPORT, *(f"{name}.csv" for name in _SPLITS)))
 BACKTEST_FILES = Results("backtest", ("forecasts.csv", "baseline.csv", *SCORE_FILES))
 EXPORT_FILES = Results("export", ("model.stan", "data.json", "inits.json"))
@@ -178,6 +185,7 @@ def write_fit(
     out: Path,
     results: Results,
     forecast: "Forecast | Forecasts | None" = None,
+    said: "Briefing | None" = None,
     *,
     adding: bool = False,
 ) -> None:
@@ -191,22 +199,29 @@ def write_fit(
             write_bytes(png(figure), folder / f"{name}.png")
         if forecast:
             write_csv(forecast.quantiles(), folder / "forecast.csv")
-        _write_report(fit, folder, forecast)
+        if not isinstance(fit, Fit) and (nowcast := fit.nowcast()) is not None:
+            write_csv(nowcast, folder / "nowcast.csv")
+        if said and said.rates:
+            write_csv(said.rates.quantiles(), folder / "rt.csv")
+        _write_report(fit, folder, forecast, said)
 
 
 def _write_report(
-    result: "Fit | ForecasterFit | Fits | Scores", out: Path, forecast: "Forecast | Forecasts | None" = None
+    result: "Fit | ForecasterFit | Fits | Scores",
+    out: Path,
+    forecast: "Forecast | Forecasts | None" = None,
+    said: "Briefing | None" = None,
 ) -> None:
-    """The page, and beside it the figure of its forecast or its scores."""
+    """The page, and beside it its main figures."""
     import matplotlib
 
-    from bnode_stan.workflow.report import page_and_picture
+    from bnode_stan.workflow.report import page_and_pictures
 
     matplotlib.use("agg")  # which needs no screen
-    page, picture = page_and_picture(result, forecast)
+    page, pictures = page_and_pictures(result, forecast, said)
     write_bytes(page.encode(), out / REPORT)
-    if picture:
-        write_bytes(picture, out / ("forecast.png" if forecast else "scores.png"))
+    for name, picture in pictures.items():
+        write_bytes(picture, out / f"{name}.png")
 
 
 def write_scores(scores: "Scores", out: Path, backtest: "Backtest | None" = None) -> None:

@@ -14,4 +14,4 @@ def read(data: Path, /, *, reading: Reading = READING) -> None:
     data
         CSV, TSV, a workbook or Parquet, which may be compressed.
     """
-    print(csv_text(reading.table(data)), end="")
+    print(csv_text(reading.table(data, vintages=True)), end="")

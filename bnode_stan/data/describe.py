@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bnode_stan.data.frame import SERIES, TIME, below, value_columns
+from bnode_stan.data.frame import SERIES, TIME, below, latest, value_columns
 from bnode_stan.data.spacing import Spacing, spacing
 from bnode_stan.wording import counted, listed, moment
 
@@ -12,6 +12,7 @@ def describe(frame: pd.DataFrame) -> str:
     """Rows, times, spacing, gaps, missing and censored cells, and whatever reading left out or changed."""
     if frame.empty:
         return "0 rows"
+    frame = latest(frame)
     names = value_columns(frame)
     times = frame[TIME]
     step = spacing(times)

@@ -12,6 +12,8 @@ from bnode_stan.errors import InputError
 
 TIME = "time"
 SERIES = "series"
+AS_OF = "as_of"
+"""A frame of vintages has this last column, and a row for each value as it stood on that day. See `latest`."""
 SETTLED = "settled"
 """In a frame's `attrs`, the columns that reading left in no doubt. Any cut of its rows inherits them."""
 
@@ -29,7 +31,20 @@ def since(column: str) -> str:
 def value_columns(frame: pd.DataFrame) -> list[str]:
     """The columns of a tidy frame that hold values: not its time, its series or their companions."""
     companions = {companion(name) for name in frame.columns for companion in (below, since)}
-    return [name for name in frame.columns if name not in (TIME, SERIES) and name not in companions]
+    keys = (TIME, SERIES, *[AS_OF] * has_vintages(frame))
+    return [name for name in frame.columns if name not in keys and name not in companions]
+
+
+def has_vintages(frame: pd.DataFrame) -> bool:
+    return AS_OF in frame and frame[AS_OF].dtype.kind == "M"
+
+
+def latest(frame: pd.DataFrame) -> pd.DataFrame:
+    """The last vintage of each row, which is an ordinary tidy frame."""
+    if not has_vintages(frame):
+        return frame
+    newest = frame.sort_values(AS_OF, kind="stable").drop_duplicates(key_columns(frame), keep="last")
+    return newest.drop(columns=AS_OF).sort_values(key_columns(frame), ignore_index=True)
 
 
 def key_columns(frame: pd.DataFrame) -> list[str]:

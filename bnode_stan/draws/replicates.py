@@ -15,7 +15,7 @@ from bnode_stan.draws.diagnostics import Diagnostics
 from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.draws.summary import by_series
 from bnode_stan.draws.verdict import Finding, Kind, Verdict
-from bnode_stan.wording import moment, quoted
+from bnode_stan.wording import moment, quoted, rounded
 
 LEAST_DRAWS = 200
 _LEAST_TIMES = 5
@@ -154,7 +154,7 @@ class Replicated:
         text = (
             f"The {'latest ' * int(index == len(seen.times) - 1)}report of {quoted(self.variable)}, {value:.10g} "
             f"{'on' if seen.times.dtype.kind == 'M' else 'at time'} {time}, is far "
-            f"{'above' if value > median else 'below'} the {whose} {_rounded(median)}.{more}"
+            f"{'above' if value > median else 'below'} the {whose} {rounded(median)}.{more}"
         )
         return replace(self._finding(kind, text), time=time, value=value)
 
@@ -179,10 +179,6 @@ class Replicated:
         if lost >= _LOST_REPORTS:
             return f"The fit follows none of the last {lost:,} reports of {name}."
         return ""
-
-
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
 def verdict_on(

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from bnode_stan.data.frame import split_series
+from bnode_stan.data.frame import latest, split_series
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.executors import run_all
 from bnode_stan.fitting.fit import fit
@@ -50,7 +50,8 @@ def fit_apart(
     for name, rows in frames.items():  # so that a bad series is refused before any is fitted
         try:
             if isinstance(model, Forecaster):
-                laid_out(model, model.recent(rows))
+                for one, own in model.signals(rows) if model.more else [(model, rows)]:
+                    laid_out(one, one.recent(latest(own)))
             else:
                 bind(model, Tidy(rows))
         except InputError as error:

@@ -4,12 +4,24 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
 from bnode_stan.data.frame import TIME
 from bnode_stan.draws.summary import by_series, quantiles, split_by_series
-from bnode_stan.plots.style import BAND_LEVELS, BLUE, GREY, PALETTE, GivenAxes, bands, panels, time_axis
+from bnode_stan.plots.style import (
+    BAND_LEVELS,
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PALETTE,
+    GivenAxes,
+    bands,
+    panels,
+    time_axis,
+)
 
 
 def over_time(ax: Axes, name: str, drawn: xr.DataArray) -> None:
@@ -45,3 +57,27 @@ def plot_scenarios(
             place.set_title(series, parse_math=False)
             time_axis(place, data[TIME])
     return axes[0] if len(shown) == 1 else axes
+
+
+def plot_rates(draws: Mapping[str, xr.Dataset], ax: GivenAxes = None) -> Any:
+    """R_t, or else the growth rate, coloured by what each day's estimate rests on."""
+    parts = {
+        "data": (BLUE, "From the data"),
+        "partial": (GREEN, "Mostly not yet seen"),
+        "forecast": (ORANGE, "Forecast"),
+    }
+    with panels(len(draws), ax) as axes:
+        for place, (series, own) in zip(axes, draws.items(), strict=False):
+            name, label, steady = (
+                ("rt", "R_t", 1) if "rt" in own else ("growth_rate", "Growth rate in a day", 0)
+            )
+            found = quantiles(own[name], BAND_LEVELS)
+            for basis, (colour, words) in parts.items():
+                if len(days := np.flatnonzero(own["basis"] == basis)):
+                    shown = slice(max(days[0] - 1, 0), days[-1] + 1)
+                    bands(place, own[TIME][shown], found[:, shown], colour, words, labelled=basis == "data")
+            place.axhline(steady, color="black", linewidth=0.8)
+            place.set_ylabel(label)
+            place.set_title(series, parse_math=False)
+            time_axis(place, own[TIME])
+    return axes[0] if len(draws) == 1 else axes

@@ -15,7 +15,7 @@ from bnode_stan.draws.verdict import Verdict
 from bnode_stan.plots.style import BAND_LEVELS, BLUE, GREY, ORANGE, RED, GivenAxes, bands, panels, time_axis
 from bnode_stan.wording import moment
 
-_PAST_PER_STEP, _LEAST_PAST = 15, 100  # how much history is shown, so that the forecast stays legible
+_PAST_PER_STEP, _LEAST_PAST = 8, 100  # how much history is shown, so that the forecast stays legible
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Panel:
     future: xr.DataArray
     discounted: xr.DataArray
     warning: str
+    nowcast: xr.DataArray | None = None
 
 
 def forecast_panels(
@@ -55,7 +56,9 @@ def forecast_panels(
             ]
             label = f"{column}\n(longer counts divided by their periods)" if (covered > 1).any() else column
             seen, future = seen / covered, predictions[name].sel(chosen)
-            found.append(Panel(series or title, label, seen, fitted, future, seen[ringed], own.warning))
+            late = tree["nowcast"].to_dataset().get(name) if "nowcast" in tree.children else None
+            late = None if late is None else late.sel(chosen).isel(past)
+            found.append(Panel(series or title, label, seen, fitted, future, seen[ringed], own.warning, late))
     return found
 
 
@@ -70,7 +73,7 @@ def _fitted(tree: xr.DataTree, name: str) -> xr.DataArray | None:
 def plot_panels(shown: list[Panel], ax: GivenAxes = None) -> Any:
     with panels(len(shown), ax) as axes:
         for place, panel in zip(axes, shown, strict=False):
-            _panel(place, panel.seen, panel.fitted, panel.future)
+            _panel(place, panel)
             if (ringed := panel.discounted).size:
                 label = "Unexpected" if panel.fitted is None else "Discounted"
                 place.plot(ringed[TIME], ringed, "o", color=RED, fillstyle="none", markersize=9, label=label)
@@ -80,13 +83,17 @@ def plot_panels(shown: list[Panel], ax: GivenAxes = None) -> Any:
     return axes[0] if len(shown) == 1 else axes
 
 
-def _panel(ax: Axes, seen: xr.DataArray, replicated: xr.DataArray | None, future: xr.DataArray) -> None:
+def _panel(ax: Axes, panel: Panel) -> None:
+    seen, replicated, future = panel.seen, panel.fitted, panel.future
     times = seen[TIME].to_numpy()
     ax.plot(times, seen, "o", color="black", markersize=3.5 if len(times) < 60 else 2, label="Data", zorder=5)
     ahead = quantiles(future, BAND_LEVELS)
     if replicated is None:
         ax.plot(times, seen, color=GREY, linewidth=0.8)
         fit = np.tile(seen, (len(BAND_LEVELS), 1))
+        if panel.nowcast is not None:
+            fit = quantiles(panel.nowcast, BAND_LEVELS)
+            bands(ax, panel.nowcast[TIME], fit, BLUE, "Nowcast", labelled=False)
     else:
         fit = quantiles(replicated, BAND_LEVELS)
         bands(ax, times, fit, BLUE, "Fit", labelled=False)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from bnode_stan.draws.verdict import Verdict
 
 REPORT = "report.html"
-_MOST_ROWS = 200
+_MOST_ROWS, _MOST_SORTED = 200, 600
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; color: #222;
        background: white; overflow-wrap: anywhere }
@@ -21,22 +21,48 @@ img { max-width: 100% }
 table { border-collapse: collapse; font-size: 0.9rem; overflow-wrap: normal }
 th, td { padding: 0.15rem 0.6rem; text-align: right; border-bottom: 1px solid #ddd; white-space: nowrap }
 th:first-child, td:first-child { text-align: left }
+.answer { font-size: 1.3rem; font-weight: bold; margin-bottom: 0 }
+.sortable { margin-top: 1.5rem }
+summary { cursor: pointer; font-weight: bold; margin-top: 2rem }
+.sortable > div { display: none }
+.sortable > label { margin-right: 0.7rem; white-space: nowrap }
+@media print { .sortable > label, .sortable > span { display: none }
+               img, tr { break-inside: avoid } h2 { break-after: avoid } }
 """
 
 
-def element(tag: str, text: str) -> str:
-    return f"<{tag}>{escape(text)}</{tag}>"
+def element(tag: str, text: str, kind: str = "") -> str:
+    return f"<{tag}{f' class={kind}' if kind else ''}>{escape(text)}</{tag}>"
+
+
+def folded(title: str, parts: Iterable[str]) -> str:
+    return f"<details>{element('summary', title)}{''.join(parts)}</details>"
+
+
+def sortable(orders: "dict[str, pd.DataFrame]") -> str:
+    """One table in several orders, of which radio buttons show one. A page has at most one, and it needs no script."""
+    buttons = "".join(
+        f'<label><input type="radio" name="order"{" checked" * (place == 0)}> {escape(name)}</label>'
+        for place, name in enumerate(orders)
+    )
+    shown = ", ".join(
+        f".sortable > label:nth-of-type({n}):has(:checked) ~ div:nth-of-type({n})"
+        for n in range(1, len(orders) + 1)
+    )
+    tables = "".join(table(frame, _MOST_SORTED) for frame in orders.values())
+    style = f"<style>{shown} {{ display: block }}</style>"
+    return f'<section class="sortable">{style}<span>Sort by: </span>{buttons}{tables}</section>'
 
 
 def bullets(texts: Iterable[str]) -> str:
     return f"<ul>{''.join(element('li', text) for text in texts)}</ul>"
 
 
-def table(frame: "pd.DataFrame") -> str:
+def table(frame: "pd.DataFrame", most: int = _MOST_ROWS) -> str:
     def number(value: float) -> str:
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
 
-    text = frame.to_html(index=False, border=0, na_rep="", float_format=number, max_rows=_MOST_ROWS)
+    text = frame.to_html(index=False, border=0, na_rep="", float_format=number, max_rows=most)
     return f'<div style="overflow-x: auto">{text}</div>'
 
 

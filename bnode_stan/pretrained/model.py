@@ -1,6 +1,7 @@
 """The pretrained forecaster as users hold it: which column it reads, and what that column's values are."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,12 +10,23 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 import pandas as pd
 
-from bnode_stan.checks import check
-from bnode_stan.data.frame import SERIES, SETTLED, TIME, below, reported, since
+from bnode_stan.checks import check, check_mean_and_sd
+from bnode_stan.data.frame import (
+    SERIES,
+    SETTLED,
+    TIME,
+    below,
+    has_vintages,
+    latest,
+    reported,
+    since,
+    value_columns,
+)
 from bnode_stan.data.periods import cut
 from bnode_stan.data.spacing import elapsed
 from bnode_stan.errors import InputError
 from bnode_stan.pretrained.network import Prior, load_prior
+from bnode_stan.pretrained.panel import MOST_STEPS
 from bnode_stan.reading.meaning.cumulative import looks_cumulative
 from bnode_stan.reading.read_table import read_table
 from bnode_stan.wording import moment, quoted
@@ -46,12 +58,46 @@ class Forecaster:
     total: str | None = None
     window: float = 0.0
     prior: str | None = None
+    reporting_delay: tuple[float, float] | None = None
+    incomplete: int | None = None
+    more: Sequence[str] = ()
+    """The other columns, if there are several."""
 
     def __post_init__(self) -> None:
-        check("value", self.value or 0, lambda name: isinstance(name, str), "the name of one column")
+        for name in self.columns:
+            check(
+                "value",
+                name or 0,
+                lambda given: isinstance(given, str),
+                "the name of a column, or a list of them",
+            )
         check("kind", self.kind, get_args(Kind).__contains__, f"one of {', '.join(get_args(Kind))}")
         check("total", self.total, lambda name: isinstance(name, str) and bool(name.strip()), "a name")
         check("window", self.window, lambda days: days >= 0, "a length of time")
+        check_mean_and_sd("reporting_delay", self.reporting_delay, 0.01, 365)
+        check(
+            "incomplete",
+            self.incomplete,
+            range(MOST_STEPS + 1).__contains__,
+            f"a whole number up to {MOST_STEPS}",
+        )
+        if self.reporting_delay and self.incomplete:
+            raise InputError(
+                "--reporting-delay already says which periods are incomplete. Leave out --incomplete."
+            )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.value, *self.more
+
+    def _changed(self, **fields: Any) -> Self:
+        changed = replace(self, **fields)
+        changed.__dict__.update({key: x for key, x in self.__dict__.items() if key == "weights"})
+        return changed
+
+    def signals(self, frame: pd.DataFrame) -> list[tuple[Self, pd.DataFrame]]:
+        """For each column, a settled forecaster of it alone, and its table."""
+        return [self._changed(value=name, more=()).settled(frame) for name in self.columns]
 
     @cached_property
     def weights(self) -> Prior:
@@ -69,25 +115,42 @@ class Forecaster:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def settled(self, frame: pd.DataFrame) -> tuple[Self, pd.DataFrame]:
-        """The forecaster with its `kind` decided, and the tidy frame of its column."""
+        """The forecaster with its `kind` decided, and the tidy frame of its column, with any vintages."""
+        if self.more:
+            frame = read_table(
+                frame,
+                value=self.columns,
+                as_of=True,
+                counts=None if self.kind is None else self.kind == "counts",
+            )
+            self.signals(frame)  # which refuses what is wrong
+            return self, frame
         name = self.value
         said, known = (
             self.kind or _kind_by_name(name, 0),
             name in getattr(frame, "attrs", {}).get(SETTLED, ()),
         )
-        frame = read_table(frame, value=[name], counts=None if said is None else said == "counts")
+        if not (known and has_vintages(frame) and value_columns(frame) == [name]):
+            frame = read_table(
+                frame, value=[name], counts=None if said is None else said == "counts", as_of=True
+            )
+        if has_vintages(frame) and (self.reporting_delay or self.incomplete):
+            raise InputError(
+                "The table's vintages already show the delay. Leave out --reporting-delay and --incomplete."
+            )
         kind = self.kind or _kind_of(name, frame[name].dropna().to_numpy())
         if not (known or kind in CEILINGS):
-            _refuse_running_totals(frame, name, kind)
-        _check_values(frame, name, kind)
+            _refuse_running_totals(latest(frame), name, kind)
+        _check_values(latest(frame), name, kind)
         if self.total is not None:
             _check_total(frame, self.total, kind)
         if kind != "counts" and since(name) not in frame:
             # Measurements are often taken less often than the table has rows.
-            frame = frame[reported(frame, name)].reset_index(drop=True)
-        decided = replace(self, kind=kind)
-        decided.__dict__.update({key: x for key, x in self.__dict__.items() if key == "weights"})
-        return decided, frame
+            # A series with none keeps its rows, so that it can be named.
+            seen = pd.Series(reported(frame, name), frame.index)
+            blank = ~seen.groupby(frame.get(SERIES, np.zeros(len(frame)))).transform("any")
+            frame = frame[seen | blank].reset_index(drop=True)
+        return self._changed(kind=kind), frame
 
     def apart(self) -> Self:
         """Itself, if it can forecast each series alone."""
@@ -102,19 +165,22 @@ class Forecaster:
 
 
 def forecaster(
-    value: str = "cases",
+    value: str | Sequence[str] = "cases",
     *,
     kind: Kind | None = None,
     total: str | None = None,
     window: float = 0,
     prior: str | Path | None = None,
+    reporting_delay: tuple[float, float] | None = None,
+    incomplete: int | None = None,
 ) -> Forecaster:
     """The neural ODE that was trained on thousands of epidemics. It is the default of `bnode forecast`.
 
     Parameters
     ----------
     value
-        The column to forecast.
+        The column to forecast, or several, such as cases and deaths. The first then reads the second beside it, and
+        each of the others reads the first.
     kind
         "counts", whose forecasts are whole; "rates", for any measurement that is never negative; "percent", which
         stays below 100; or "proportion", which stays below 1. By default the column's name and values decide.
@@ -124,12 +190,28 @@ def forecaster(
         Read only this last stretch of time, in days for dates. 0 reads all.
     prior
         A file of weights from `train`. By default, those that ship with the package.
+    reporting_delay
+        The mean and the standard deviation of the days from an event to its report, for a nowcast without vintages.
+    incomplete
+        How many of the last periods are still filling up, if nothing more is known. By default, daily counts
+        that end as incomplete ones do are given the benefit of the doubt; 0 says that they are complete.
 
     Returns
     -------
     A model for `fit`, `fit_apart`, `backtest` and `compare`.
     """
-    model = Forecaster(value, kind, total, window, None if prior is None else str(prior))
+    names: list[Any] = list(dict.fromkeys(value)) if isinstance(value, list | tuple) and value else [value]
+    first, *more = names
+    model = Forecaster(
+        first,
+        kind,
+        total,
+        window,
+        None if prior is None else str(prior),
+        reporting_delay,
+        incomplete,
+        tuple(more),
+    )
     if prior is not None:
         _ = model.weights
     return model

@@ -35,6 +35,14 @@ class Projection:
             )
         )
 
+    @classmethod
+    def mixture(cls, parts: list[Self]) -> Self:
+        """Of projections from several versions of one panel. Their quantiles become relative to the middle one."""
+        middle, rows = parts[len(parts) // 2], [part.rows.copy() for part in parts]
+        for own, part in zip(rows, parts, strict=True):
+            own[:, :9] += part.level - middle.level + np.log(part.sizes / middle.sizes)
+        return cls(np.concatenate(rows), middle.sizes, middle.level)
+
     def first(self, count: int) -> Self:
         return type(self)(self.rows[:, :, :count], self.sizes[:count], self.level[:count])
 

@@ -1,6 +1,6 @@
 """From a tidy frame to a panel, whose rows are single periods with none left out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -44,19 +44,31 @@ class Laid:
     def future(self, horizon: int) -> Spans:
         return spans_after(self.times[-1:], horizon, self.step)
 
+    def beside(self, other: "Laid") -> "Laid":
+        """With another column of the same table as its companion."""
+        values = pd.DataFrame(other.panel.values, other.times, other.names).reindex(
+            self.times, columns=self.names
+        )
+        return replace(self, panel=replace(self.panel, companion=values.to_numpy()))
+
     def relative_lengths(self, periods: Spans) -> Floats:
         """Each period's length over the usual one. Only months differ, and only where the network has dates."""
         varies = self.step.months and self.panel.dated
         return periods.lengths / self.step.length if varies else np.ones(len(periods.times))
 
 
-def laid_out(model: Forecaster, frame: pd.DataFrame, *, whole_past: bool = False) -> Laid:
-    """For a settled forecaster and its frame. Unless `whole_past`, rows older than the network reads are dropped."""
+def laid_out(
+    model: Forecaster, frame: pd.DataFrame, *, last: pd.Index | None = None, whole_past: bool = False
+) -> Laid:
+    """For a settled forecaster and its frame. Unless `whole_past`, rows older than the network reads are dropped.
+
+    `last` is the time of the last row, by default that of the last value.
+    """
     name, step = model.value, spacing(frame[TIME])
     period, dated = _period(step, frame[TIME].dtype.kind == "M")
     if not reported(frame, name).any():
         raise InputError(f"{quoted(name)} has no values.")
-    last = last_period(frame, [name], step)
+    last = last_period(frame, [name], step) if last is None else last
     labels, names = pd.factorize(frame.get(SERIES, pd.Series("", frame.index)), sort=True)
     most = _MOST_CELLS // len(names) if whole_past else window_length(period) + _EARLIEST_ORIGIN
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bnode_stan.data.frame import SETTLED, key_columns
+from bnode_stan.data.frame import AS_OF, SETTLED, TIME, has_vintages, key_columns, latest, value_columns
 from bnode_stan.errors import InputError
 from bnode_stan.reading.cells import Grid
 from bnode_stan.reading.column_names import matching, split_names
@@ -16,11 +16,12 @@ from bnode_stan.reading.meaning.interpret import Meaning, interpreted
 from bnode_stan.reading.numbers import NumberReader
 from bnode_stan.reading.tables.find_header import Table, find_table
 from bnode_stan.reading.tables.long import Request, Tidied, tidy_long
+from bnode_stan.reading.tables.vintages import tidy_vintages
 from bnode_stan.reading.tables.wide import tidy_wide, time_columns
 from bnode_stan.reading.times.choose_columns import time_candidates
 from bnode_stan.reading.times.column import Calendar
 from bnode_stan.reading.times.weeks import NUMBERINGS, Numbering
-from bnode_stan.wording import quoted
+from bnode_stan.wording import counted, moment, quoted
 
 
 def read_table(
@@ -34,6 +35,7 @@ def read_table(
     gaps: Gaps | None = None,
     counts: bool | Sequence[str] | None = None,
     covariates: Sequence[str] = (),
+    as_of: str | bool = False,
     weeks: Numbering | None = None,
     sheet: str | None = None,
     date_format: str | None = None,
@@ -65,6 +67,9 @@ def read_table(
         and measurements, cover no period and may be repeated. By default, any whole numbers may be counts.
     covariates
         Which of the columns are covariates, to be read as they stand whatever `cumulative` and `gaps` say.
+    as_of
+        Keep the vintages, for a nowcast: the column that dates each report, or True to look for one named `as_of` or
+        `report_date`, or for a reporting triangle. The frame then has a column `as_of`, and each value as it stood.
     weeks
         How weeks are numbered: "mmwr", "iso", or "consecutive" for an agency's own calendar.
     sheet
@@ -108,14 +113,35 @@ def read_table(
         else:
             grids = file_grids(Path(source), sheet=sheet, encoding=encoding, separator=separator)
             table = _first_table(grids, request)
-        tidied = _tidy(table, request)
+        tidied = _tidy(table, request, as_of)
         frame = tidied.frame.sort_values(key_columns(tidied.frame), ignore_index=True, kind="stable")
-        frame, notes = interpreted(frame, meaning, tidied.calendar, settled)
+        interpret = _interpreted_vintages if has_vintages(frame) else interpreted
+        frame, notes = interpret(frame, meaning, tidied.calendar, settled)
     except InputError as error:
         origin = "The data frame" if isinstance(source, pd.DataFrame) else Path(source).name or source
         raise InputError(f"{origin}: {error}") from error.__cause__
     frame.attrs["notes"] = list(dict.fromkeys([*table.notes, *tidied.notes, *notes]))
     return frame
+
+
+def _interpreted_vintages(
+    frame: pd.DataFrame, meaning: Meaning, calendar: pd.Series, settled: Sequence[str] | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """The latest values settle what all of them mean."""
+    if meaning.cumulative or meaning.gaps == "accumulate":
+        raise InputError("a nowcast needs each period's own count. Keep one vintage with --where.")
+    keys, last = key_columns(frame), frame[AS_OF].max()
+    newest, notes = interpreted(latest(frame), meaning, calendar, settled)
+    # Rows that were added, such as the zeros of --gaps zero, have stood since their own time.
+    added = newest[
+        newest.merge(frame[keys].drop_duplicates(), "left", indicator=True)["_merge"] == "left_only"
+    ]
+    whole = pd.concat([frame, added.assign(**{AS_OF: added[TIME].clip(upper=last)})[list(frame)]])
+    whole = whole.sort_values([*keys, AS_OF], ignore_index=True)
+    if meaning.gaps == "zero":
+        whole = whole.fillna(dict.fromkeys(value_columns(frame), 0.0))
+    whole.attrs = newest.attrs
+    return whole, [*notes, f"{counted(frame[AS_OF].nunique(), 'vintage')}, the last of {moment(last)}"]
 
 
 def _first_table(grids: Iterable[Grid], request: Request) -> Table:
@@ -142,10 +168,11 @@ def _first_table(grids: Iterable[Grid], request: Request) -> Table:
     return largest
 
 
-def _tidy(table: Table, request: Request) -> Tidied:
+def _tidy(table: Table, request: Request, as_of: str | bool) -> Tidied:
     body = table.body
     context = " ".join([table.titles, *body.columns[:100]])
     request = replace(request, calendar=replace(request.calendar, context=context, from_1904=table.from_1904))
     if dated := time_columns(body, request):
         return tidy_wide(table, dated, request)
-    return tidy_long(body, request, NumberReader(body, table.separator, request.decimal))
+    numbers = NumberReader(body, table.separator, request.decimal)
+    return (as_of and tidy_vintages(body, request, numbers, as_of)) or tidy_long(body, request, numbers)

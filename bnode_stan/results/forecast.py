@@ -39,6 +39,11 @@ class Forecast:
     def diagnostics(self) -> Diagnostics:
         return diagnostics_of(self.verdict)
 
+    @property
+    def origin(self) -> Any:
+        """The last time of the data that the forecast was made from."""
+        return self.fitted["observed_data"].to_dataset().get_index("time")[-1]
+
     def __repr__(self) -> str:
         return f"<Forecast of {', '.join(self.columns)}, {self.draws.sizes['time']} steps> {self.verdict}"
 

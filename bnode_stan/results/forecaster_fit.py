@@ -1,6 +1,6 @@
 """A fit of the pretrained forecaster. Its tree holds all that forecasts need, so it does not depend on the weights."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -102,17 +102,26 @@ def one_step_forecasts(
     drawn = paths(model, projected, posterior, np.random.default_rng(0)).to_dataset(
         name=tree_name(model.value)
     )
-    seen = tree["observed_data"].to_dataset()
+    seen = _completed(model, tree)
     # A forecast from fewer values than the network needs says nothing about it.
     seen = seen.where(seen.notnull().cumsum(TIME) > LEAST_VALUES).sel({TIME: drawn[TIME]})
     return [Foreseen(**vars(one)) for one in replicated_in([model.value], seen, drawn)]
+
+
+def _completed(model: Forecaster, tree: xr.DataTree) -> xr.Dataset:
+    """The observed values, with the nowcast's medians in place of those that are incomplete."""
+    seen = tree["observed_data"].to_dataset()
+    if "nowcast" not in tree.children:
+        return seen
+    medians = tree["nowcast"].to_dataset()["final"].median(["chain", "draw"], skipna=False)
+    return medians.combine_first(seen[tree_name(model.value)]).to_dataset(name=tree_name(model.value))
 
 
 def with_total(values: xr.DataArray, total: str | None) -> xr.DataArray:
     if total is None:
         return values
     summed = values.sum(SERIES, skipna=False).expand_dims({SERIES: [total]}, axis=-1)
-    return xr.concat([values, summed], SERIES)
+    return xr.concat([summed, values], SERIES)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,8 +129,8 @@ class ForecasterFit:
     """The pretrained forecaster, updated on one series or on several together. It is used like a `Fit`.
 
     The groups of `tree` are `posterior` and `sample_stats`, of the update; `observed_data`, which has a value for each
-    period; `projection` and `hindsight`, the network's quantiles from the last time and from those before it; and
-    `constant_data`, the table.
+    period; `projection` and `hindsight`, the network's quantiles from the last time and from those before it;
+    `constant_data`, the table; and `nowcast`, if the latest values are incomplete.
     """
 
     model: Forecaster
@@ -143,9 +152,44 @@ class ForecasterFit:
         assert self.verdict.diagnostics is not None
         return self.verdict.diagnostics
 
+    def signals(self) -> tuple["ForecasterFit", ...]:
+        """The fit of each column."""
+        return (self,)
+
     def seen_per_period(self) -> xr.Dataset:
-        """The observed values on the scale of forecasts, with their total if one was asked for."""
-        return self.tree["observed_data"].to_dataset().map(with_total, args=(self.model.total,))
+        """The observed values on the scale of forecasts, as the nowcast completes them, with any total."""
+        return _completed(self.model, self.tree).map(with_total, args=(self.model.total,))
+
+    def reports(self) -> xr.Dataset:
+        """Each `value` as it was reported, the `share` of it that is in, and the `doubt` about that share's log."""
+        value = self.tree["observed_data"].to_dataset()[tree_name(self.model.value)]
+        share, doubt = xr.ones_like(value), xr.zeros_like(value)
+        if "nowcast" in self.tree.children:
+            late = self.tree["nowcast"].to_dataset()
+            share, doubt = late["share"].combine_first(share), late["doubt"].combine_first(doubt)
+        reports = xr.Dataset({"value": value, "share": share, "doubt": doubt})
+        if self.model.total is None:
+            return reports
+        total = (
+            reports.weighted(value.fillna(0) + 1e-9)
+            .mean(SERIES)
+            .assign(value=value.sum(SERIES, skipna=False))
+        )
+        return xr.concat([total.expand_dims({SERIES: [self.model.total]}, axis=-1), reports], SERIES)
+
+    def nowcast_draws(self) -> xr.Dataset | None:
+        """The final values of the periods that are still being reported, or None if there are none."""
+        if "nowcast" not in self.tree.children:
+            return None
+        final = with_total(self.tree["nowcast"].to_dataset()["final"], self.model.total)
+        return final.to_dataset(name=tree_name(self.model.value))
+
+    def nowcast(self, levels: Sequence[float] = summary.LEVELS) -> pd.DataFrame | None:
+        """Their quantiles at the `levels`, laid out as a forecast's are."""
+        if (draws := self.nowcast_draws()) is None:
+            return None
+        table = summary.quantile_table(draws, [self.model.value], levels)
+        return table[table["value"].abs() < np.inf].reset_index(drop=True)
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
@@ -183,8 +227,9 @@ class ForecasterFit:
         drawn = with_total(paths(self.model, projected, posterior, rng), self.model.total)
         draws = drawn.to_dataset(name=tree_name(self.model.value))
         self.tree["predictions"] = xr.DataTree(draws)
-        seen = self.seen_per_period()
-        shown = xr.DataTree.from_dict({"observed_data": seen})
+        seen = self.reports()[["value"]].rename(value=tree_name(self.model.value))
+        late = self.nowcast_draws()
+        shown = xr.DataTree.from_dict({"observed_data": seen} | ({} if late is None else {"nowcast": late}))
         return Forecast(draws, (self.model.value,), self.verdict, shown, xr.ones_like(seen))
 
     def record(self) -> dict[str, Any]:
@@ -212,7 +257,7 @@ def restored_forecaster(tree: xr.DataTree, record: dict[str, Any]) -> Forecaster
 def own_groups(joined: Mapping[str, xr.Dataset], series: str) -> dict[str, xr.Dataset]:
     """One series' part of the groups of fits that were saved side by side, without the NaN that pads it."""
     groups = {}
-    for name, whole in joined.items():
+    for name, whole in ((name, x) for name, x in joined.items() if series in x.get_index(SERIES)):
         own = whole.sel({SERIES: series}, drop=True)
         variable = own[next(iter(own.data_vars))].notnull()
         for dim in {"draw", TIME, AHEAD} & set(variable.dims):

@@ -23,6 +23,7 @@ from bnode_stan.results.fit import Fit
 from bnode_stan.results.forecaster_fit import ForecasterFit, own_groups, restored_forecaster
 from bnode_stan.results.judging import judged
 from bnode_stan.results.many import OVER_THE_DATA, Fits, padded, unpadded
+from bnode_stan.results.signals_fit import restored_signals
 
 
 def load(path: str | Path) -> Any:
@@ -44,7 +45,7 @@ def load(path: str | Path) -> Any:
 
 def restored(tree: xr.DataTree, record: dict[str, Any]) -> Fit | ForecasterFit:
     if "forecaster" in record:
-        return restored_forecaster(tree, record)
+        return (restored_signals if "signals" in record else restored_forecaster)(tree, record)
     frame = datasets.dataset_frame(tree["constant_data"].to_dataset())
     model, stepping = Model(**record["model"]), Stepping(**record["stepping"])
     datasets.check_complete(model.system, tree)

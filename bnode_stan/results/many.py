@@ -83,6 +83,16 @@ def unpadded(groups: dict[str, xr.Dataset]) -> xr.DataTree:
     return xr.DataTree.from_dict(groups | {"log_likelihood": without_blanks(groups["log_likelihood"])})
 
 
+def _side_by_side(groups: dict[str, dict[str, xr.Dataset]]) -> dict[str, xr.Dataset]:
+    """Each group, from the series that have it."""
+    return {
+        name: xr.concat(
+            parts.values(), xr.DataArray(list(parts), dims=SERIES), data_vars="all", join="outer"
+        ).transpose(..., SERIES)
+        for name, parts in groups.items()
+    }
+
+
 def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """The tables under one another, sorted by time, with their series named."""
     for name, table in tables.items():
@@ -135,37 +145,44 @@ class Fits(_Judged):
         """Every variable has a last dimension for the series, and is NaN where a series has no such value."""
         first, table = next(iter(self.series.values())), {"constant_data": datasets.frame_dataset(self.frame)}
         if isinstance(first, ForecasterFit):
-            shared = set.intersection(*(set(one.tree.children) for one in self.series.values())) - set(table)
             parts = {
-                name: [one.tree[name].to_dataset() for one in self.series.values()] for name in sorted(shared)
+                name: {
+                    series: one.tree[name].to_dataset()
+                    for series, one in self.series.items()
+                    if name in one.tree
+                }
+                for name in sorted(
+                    {name for one in self.series.values() for name in one.tree.children} - set(table)
+                )
             }
-            tree = xr.DataTree.from_dict(table | self._side_by_side(parts))
+            tree = xr.DataTree.from_dict(table | _side_by_side(parts))
         else:
-            tree = unpadded(table | self._side_by_side(self._groups_of_models()))
+            tree = unpadded(table | _side_by_side(self._groups_of_models()))
         tree.attrs = first.tree.attrs | {
             "converged": int(self.diagnostics.converged),
             "verdict": self.verdict.state,
         }
         return tree
 
-    def _groups_of_models(self) -> dict[str, list[xr.Dataset]]:
+    def _groups_of_models(self) -> dict[str, dict[str, xr.Dataset]]:
         fits, groups = self.series.values(), {}
         for name in (name for name in _JOINED if all(name in one.tree.children for one in fits)):
             parts = _lined_up([padded(one.tree, name) for one in fits])
             if name == "predictions":  # which may come from all of a series' draws
                 parts = [_fewer(part, min(x.sizes["draw"] for x in parts)) for part in parts]
-            groups[name] = parts
+            groups[name] = dict(zip(self.series, parts, strict=True))
         return groups
-
-    def _side_by_side(self, groups: dict[str, list[xr.Dataset]]) -> dict[str, xr.Dataset]:
-        names = xr.DataArray(list(self.series), dims=SERIES)
-        return {
-            name: xr.concat(parts, names, data_vars="all", join="outer").transpose(..., SERIES)
-            for name, parts in groups.items()
-        }
 
     def summary(self) -> pd.DataFrame:
         return pd.concat({name: one.summary() for name, one in self.series.items()}, names=[SERIES])
+
+    def nowcast(self, levels: Sequence[float] = LEVELS) -> pd.DataFrame | None:
+        """The quantiles of each series' nowcast, or None if no series has one."""
+        tables = {
+            name: one.nowcast(levels) for name, one in self.series.items() if isinstance(one, ForecasterFit)
+        }
+        found = {name: table for name, table in tables.items() if table is not None}
+        return _stacked(found) if found else None
 
     def forecast(
         self, horizon: int, covariates: pd.DataFrame | None = None, seed: int | None = None
@@ -182,3 +199,6 @@ class Fits(_Judged):
     def save(self, path: str | Path) -> None:
         record = {"apart": {name: one.record() for name, one in self.series.items()}}
         save_tree(self.tree, "fit", record, Path(path))
+
+
+AnyFit = Fit | ForecasterFit | Fits

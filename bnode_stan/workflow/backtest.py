@@ -13,7 +13,17 @@ import numpy as np
 import pandas as pd
 
 from bnode_stan.checks import check_horizon, check_whole
-from bnode_stan.data.frame import SERIES, TIME, reported, since, split_series, value_columns
+from bnode_stan.data.frame import (
+    AS_OF,
+    SERIES,
+    TIME,
+    has_vintages,
+    latest,
+    reported,
+    since,
+    split_series,
+    value_columns,
+)
 from bnode_stan.data.periods import cut, follows_on, periods_covered, spans_several
 from bnode_stan.data.spacing import spacing
 from bnode_stan.draws.netcdf import FORMAT_VERSION
@@ -110,22 +120,32 @@ def backtest(
     if isinstance(model, Forecaster):
         check_reach(horizon)
         model, frame = (model.apart() if apart else model).settled(frame)
-        adds_up = model.kind == "counts" or since(model.value) in frame
-        columns, counts, total = [model.value], [model.value] * adds_up, model.total
+        signals = [one for one, _ in model.signals(frame)] if model.more else [model]
+        counts = [one.value for one in signals if one.kind == "counts" or since(one.value) in frame]
+        columns, total = list(model.columns), model.total
     else:
         roles = roles_in(model)
         columns, counts, frame = list(model.system.observations), roles["counts"], read_table(frame, **roles)
     frame = frame.drop(columns=[since(name) for name in columns if name not in counts], errors="ignore")
     rounds = []
     for name, rows in (split_series(frame) if apart else {None: frame}).items():
-        asked = _stated_spans(rows, counts, horizon)
-        for origin in _origins(rows.dropna(subset=columns, how="all")[TIME], origins, horizon):
+        asked, times = (
+            _stated_spans(latest(rows), counts, horizon),
+            rows.dropna(subset=columns, how="all")[TIME],
+        )
+        # An origin must be the latest time of some vintage, and sees the first such vintage.
+        issued = rows[AS_OF].groupby(times).min() if has_vintages(rows) else None
+        if issued is not None:
+            issued = issued[issued < issued[::-1].cummin()[::-1].shift(-1, fill_value=pd.Timestamp("2200"))]
+        for origin in _origins(times if issued is None else issued.index.to_series(), origins, horizon):
+            past = (rows[TIME] <= origin) & (issued is None or rows[AS_OF] <= issued[origin])
             later = asked[asked[TIME] > origin].groupby([SERIES, "variable"]).head(horizon)
-            rounds.append((model, cut(rows, rows[TIME] <= origin), later, name, origin, horizon, options))
+            rounds.append((model, cut(rows, past), later, name, origin, horizon, options))
     if not rounds:
         raise InputError(
             f"No origin has data before it and after it. A backtest needs over {_LEAST_HISTORY} times."
         )
+    frame = latest(frame)
     paths = [checkpoints and Path(checkpoints) / f"round-{_digest(*task)}.parquet" for task in rounds]
     done = {index: pd.read_parquet(path) for index, path in enumerate(paths) if path and path.exists()}
     waiting = [index for index in range(len(rounds)) if index not in done]
@@ -143,7 +163,7 @@ def backtest(
     forecasts = pd.concat([done[index] for index in range(len(rounds))], ignore_index=True)
     baseline = pd.concat(
         [
-            flat_baseline(done[index].drop(columns=_JUDGED), _with_total(past, total), counts)
+            flat_baseline(done[index].drop(columns=_JUDGED), _with_total(latest(past), total), counts)
             for index, (_, past, *_) in enumerate(rounds)
         ],
         ignore_index=True,
@@ -158,11 +178,12 @@ def backtest(
 
 
 def _with_total(frame: pd.DataFrame, total: str | None) -> pd.DataFrame:
-    """A table of one column, with the sum of its series at the times when each has a value for that one period."""
+    """The table with the sum of its series at the times when each has a value for that one period."""
     if total is None:
         return frame
-    (name,) = value_columns(frame)
-    single = frame[name].mask(spans_several(frame, name))
+    single = pd.DataFrame(
+        {name: frame[name].mask(spans_several(frame, name)) for name in value_columns(frame)}
+    )
     sums = single.groupby(frame[TIME]).sum(min_count=frame[SERIES].nunique()).reset_index()
     return pd.concat([frame, sums.assign(**{SERIES: total})]).sort_values([TIME, SERIES], ignore_index=True)
 

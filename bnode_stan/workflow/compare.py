@@ -69,7 +69,7 @@ def compare(
 def _forecast_by(model: Model | Forecaster) -> tuple[frozenset[str], str | None]:
     """The columns that the model forecasts, and the name of their total if it adds one."""
     if isinstance(model, Forecaster):
-        return frozenset([model.value]), model.total
+        return frozenset(model.columns), model.total
     columns_of(model)
     return frozenset(model.system.observations), None
 

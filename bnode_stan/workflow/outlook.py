@@ -81,7 +81,15 @@ def outlook(
     check_horizon(horizon)
     check("threshold", threshold, math.isfinite, "a number")
     if isinstance(fit, ForecasterFit):
-        return _of_forecaster(fit, horizon, threshold)
+        each = {one.model.value: _of_forecaster(one, horizon, threshold) for one in fit.signals()}
+        first, *others = each.values()
+        if others:
+            named = {f"growth of {name}": one.rates.draws["growth"] for name, one in each.items()}
+            return Outlook(
+                replace(first.rates, draws=named),
+                pd.concat([x.table for x in each.values()], ignore_index=True),
+            )
+        return first
     along, system = fitted_values(fit, horizon), fit.model.system
     if infectious not in system.compartments:
         raise InputError(

@@ -1,6 +1,7 @@
 """One self-contained page about a fit and its forecast, or about scores."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,19 +19,25 @@ from bnode_stan.pretrained.projection import RECENT_ORIGINS
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.forecast import Forecast
 from bnode_stan.results.forecaster_fit import ForecasterFit, one_step_forecasts
-from bnode_stan.results.many import Fits, Forecasts
+from bnode_stan.results.many import AnyFit, Fits, Forecasts
 from bnode_stan.scoring.scores import Scores
+from bnode_stan.wording import moment
+from bnode_stan.workflow.briefing import Briefing, briefing
 from bnode_stan.workflow.predictive_checks import posterior_check
 from bnode_stan.workflow.prior_vs_posterior import prior_vs_posterior
 
-AnyFit = Fit | ForecasterFit | Fits
-
+_SHOWN_LEVELS = {0.025: "2.5%", 0.25: "25%", 0.5: "median", 0.75: "75%", 0.975: "97.5%"}
 _MOST_CHECKED = 60
 _MOST_PLOTTED = 12  # columns and series, or parameters, beyond which only the table is shown
 
 
-def report(result: AnyFit | Scores, path: str | Path, forecast: Forecast | Forecasts | None = None) -> None:
-    """Write one self-contained page, with a verdict in plain words.
+def report(
+    result: AnyFit | Scores,
+    path: str | Path,
+    forecast: Forecast | Forecasts | None = None,
+    said: Briefing | None = None,
+) -> None:
+    """Write one self-contained page, in plain words.
 
     Parameters
     ----------
@@ -40,20 +47,27 @@ def report(result: AnyFit | Scores, path: str | Path, forecast: Forecast | Forec
         The HTML file to write.
     forecast
         A forecast from the fit, to show with it.
+    said
+        The forecast's `briefing`, if it should have a threshold, R_t or an earlier forecast in it.
     """
     check("result", result, lambda given: isinstance(given, AnyFit | Scores), "a Fit, Fits or Scores")
-    write_bytes(page_and_picture(result, forecast)[0].encode(), Path(path))
+    write_bytes(page_and_pictures(result, forecast, said)[0].encode(), Path(path))
 
 
-def page_and_picture(result: AnyFit | Scores, forecast: Forecast | Forecasts | None) -> tuple[str, bytes]:
-    """The report, and the PNG of its scores or its forecast, which is empty if there is neither."""
+def page_and_pictures(
+    result: AnyFit | Scores, forecast: Forecast | Forecasts | None, said: Briefing | None
+) -> tuple[str, dict[str, bytes]]:
+    """The report, and by name the PNGs of its scores, or of its forecast and R_t."""
     if isinstance(result, Scores):
         from bnode_stan.plots.scores import plot_scores
 
         picture = pages.png(plot_scores(result))
-        return _scores_page(result, picture), picture
-    picture = _png(forecast.plot()) if forecast else b""
-    return _fit_page(result, forecast, picture), picture
+        return _scores_page(result, picture), {"scores": picture}
+    if not forecast:
+        return pages.page("Fit", [pages.judgement(result.verdict), *_about(result)]), {}
+    said = said or briefing(result, forecast)
+    pictures = {"forecast": _png(forecast.plot())} | ({"rt": _png(said.rates.plot())} if said.rates else {})
+    return _forecast_page(result, forecast, said, pictures), pictures
 
 
 def _png(axes: Any) -> bytes:
@@ -66,38 +80,71 @@ def _png(axes: Any) -> bytes:
         pyplot.close(figure)
 
 
-def _fit_page(result: AnyFit, forecast: Forecast | Forecasts | None, picture: bytes) -> str:
-    fits: Mapping[str, Any] = result.series if isinstance(result, Fits) else {"": result}
-    first = next(iter(fits.values()))
-    pretrained = isinstance(first, ForecasterFit)
-    parts = [
-        pages.element(
-            "p",
-            f"Fitted to {describe(result.frame)}. {first.model.description() if pretrained else ''}".strip(),
-        ),
-        pages.judgement((forecast or result).verdict),
-    ]
-    if forecast:
-        names = {0.025: "2.5%", 0.25: "25%", 0.5: "median", 0.75: "75%", 0.975: "97.5%"}
-        rows = forecast.quantiles(list(names))
-        wide = rows.pivot(index=list(rows.columns[:-2]), columns="quantile", values="value")
-        parts += [
-            pages.element("h2", "Forecast"),
-            pages.image(picture, "The data and the forecast, with 50, 80 and 95% bands"),
-            pages.table(wide.rename(columns=names).rename_axis(columns=None).reset_index()),
+def _forecast_page(
+    result: AnyFit, forecast: Forecast | Forecasts, said: Briefing, pictures: dict[str, bytes]
+) -> str:
+    """The answer comes first, unless it is not to be trusted."""
+    verdict = said.verdict
+    origin = pages.element("p", f"From the data up to {moment(said.table['origin'].max())}.")
+    if verdict.trusted:
+        answer = [
+            origin,
+            *(pages.element("p", first, "answer") + pages.bullets(rest) for first, *rest in said.points),
         ]
-    parts += _about_forecaster(fits) if pretrained else _about_model(result, fits)
-    return pages.page("Forecast" if forecast else "Fit", parts)
+        lead = [
+            *answer,
+            pages.judgement(replace(verdict, diagnostics=None) if verdict.state != "point" else verdict),
+        ]
+    else:
+        lead = [pages.judgement(verdict), origin]
+    parts = [*lead, *([_overview(said.table)] if len(said.table) > 2 else [])]
+    parts += [
+        pages.element("h2", "What comes next"),
+        pages.image(pictures["forecast"], "The data and the forecast, with 50, 80 and 95% bands"),
+        _ranges(forecast.quantiles(list(_SHOWN_LEVELS))),
+    ]
+    if "rt" in pictures:
+        parts += [
+            pages.element("h2", "How fast it spreads"),
+            pages.image(pictures["rt"], "The rate over time"),
+        ]
+    sampled = pages.bullets(verdict.diagnostics.lines if verdict.diagnostics else [])
+    return pages.page("Forecast", [*parts, pages.folded("Diagnostics", [sampled, *_about(result)])])
+
+
+def _ranges(rows: pd.DataFrame) -> str:
+    wide = rows.pivot(index=list(rows.columns[:-2]), columns="quantile", values="value")
+    return pages.table(wide.rename(columns=_SHOWN_LEVELS).rename_axis(columns=None).reset_index())
+
+
+def _overview(table: pd.DataFrame) -> str:
+    shares = [name for name in ("chance_of_rise", "change", "passes_threshold") if name in table]
+    shown = table.drop(columns=[name for name in ("origin", "variable") if table[name].nunique() == 1])
+    shown = shown.assign(**{name: table[name].map("{:.0%}".format, na_action="ignore") for name in shares})
+    shown = shown.rename(columns=lambda name: name.replace("_", " "))
+    orders = {
+        name.replace("_", " "): shown.loc[table[name].sort_values(ascending=False, kind="stable").index]
+        for name in (*shares, "next")
+    }
+    return pages.sortable(orders | {"name": shown})
+
+
+def _about(result: AnyFit) -> list[str]:
+    fits: Mapping[str, Any] = result.series if isinstance(result, Fits) else {"": result}
+    first, fitted = next(iter(fits.values())), f"Fitted to {describe(result.frame)}."
+    if isinstance(first, ForecasterFit):
+        return [pages.element("p", f"{fitted} {first.model.description()}"), *_about_forecaster(fits)]
+    return [pages.element("p", fitted), *_about_model(result, fits)]
 
 
 def _about_forecaster(fits: Mapping[str, ForecasterFit]) -> list[str]:
     rows = []
-    for name, one in islice(fits.items(), _MOST_CHECKED):
+    for name, one in islice(((name, x) for name, fit in fits.items() for x in fit.signals()), _MOST_CHECKED):
         spreads = split_by_series(one.tree["posterior"].to_dataset()["spread"])
         for own in one_step_forecasts(one.model, one.tree, _MOST_CHECKED):
             shares = {f"within the {level}% band": own.figures[f"cov{level}"] for level in (50, 95)}
             widening = {"widening": float(spreads[own.series].median())}
-            rows.append({SERIES: name or own.series or own.variable} | shares | widening)
+            rows.append({SERIES: name or own.series, "variable": own.variable} | shares | widening)
     return [
         pages.element("h2", "How did it do lately?"),
         pages.element(
