@@ -15,8 +15,8 @@ from bnode_stan.pretrained.panel import DAY, MONTH, WEEK, Panel, steps_in_block,
 from bnode_stan.wording import counted, moment, quoted
 
 LEAST_VALUES = 3
-_LONGEST_SILENCE = 13  # blocks, which is the most that training shows the network
-_EARLIEST_ORIGIN = 144  # steps back, as in `earlier_origins` of hindsight.stan
+LONGEST_SILENCE = 13  # blocks, which is the most that training shows the network
+EARLIEST_ORIGIN = 144  # steps back, as in `earlier_origins` of hindsight.stan
 _MOST_CELLS = 20_000_000
 
 
@@ -70,7 +70,7 @@ def laid_out(
         raise InputError(f"{quoted(name)} has no values.")
     last = last_period(frame, [name], step) if last is None else last
     labels, names = pd.factorize(frame.get(SERIES, pd.Series("", frame.index)), sort=True)
-    most = _MOST_CELLS // len(names) if whole_past else window_length(period) + _EARLIEST_ORIGIN
+    most = _MOST_CELLS // len(names) if whole_past else window_length(period) + EARLIEST_ORIGIN
 
     rows, back, values = _spread(frame, name, step, last, most)
     times = step.shift(last.repeat(back.max() + 1), np.arange(-back.max(), 1))
@@ -124,7 +124,7 @@ def _spread(
 def _unusable(seen: np.ndarray, names: pd.Index, times: pd.Index, block: float) -> dict[str, str]:
     reasons = {}
     for name, count, silence in zip(names, seen.sum(axis=0), seen[::-1].argmax(axis=0), strict=True):
-        if silence > _LONGEST_SILENCE * block:
+        if silence > LONGEST_SILENCE * block:
             reasons[name] = (
                 f"has no value since {moment(times[-1 - silence])}. --apart forecasts it from there"
             )

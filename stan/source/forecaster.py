@@ -10,7 +10,7 @@ import numpy as np
 from bnode_stan.pretrained.library import stan_file
 from bnode_stan.pretrained.network import WEIGHT_UNIT, load_prior
 from bnode_stan.pretrained.panel import MOST_STEPS
-from bnode_stan.pretrained.tables import _EARLIEST_ORIGIN, _LONGEST_SILENCE, LEAST_VALUES
+from bnode_stan.pretrained.tables import EARLIEST_ORIGIN, LONGEST_SILENCE, LEAST_VALUES
 
 SOURCE = Path(__file__).parent
 STAMP = "// Written by `make stan` in bnode_stan (BSD-3-Clause). It needs nothing but Stan 2.36 or later.\n"
@@ -24,8 +24,8 @@ def program() -> str:
         update=posterior[posterior.index("parameters {") :].rstrip(),
         most_steps=MOST_STEPS,
         least_values=LEAST_VALUES,
-        longest_silence=_LONGEST_SILENCE,
-        earliest_origin=_EARLIEST_ORIGIN,
+        longest_silence=LONGEST_SILENCE,
+        earliest_origin=EARLIEST_ORIGIN,
         weight_units=round(1 / WEIGHT_UNIT),
     )
 
