@@ -182,7 +182,9 @@ def _estimated(
         recent["value"].to_numpy(), **columns, period=period, weekdays=period == 1 and len(recent) >= 14
     )
     mean, sd = generation_time or _SMOOTHING
-    model = renewal(counts, daily_weights(mean, sd, 1), daily_weights(*(delay or (0, 0)), first=0))
+    model = renewal(
+        counts, daily_weights(mean, sd, 1), daily_weights(delay[0], delay[1], 0) if delay else np.ones(1)
+    )
     engine, rng = InProcess(model.program), np.random.default_rng([plan.seed, 8])
 
     def read(positions: Floats) -> tuple[Floats, dict[str, Floats]]:

@@ -10,7 +10,7 @@ import numpy as np
 from bnode_stan.pretrained.library import stan_file
 from bnode_stan.pretrained.network import WEIGHT_UNIT, load_prior
 from bnode_stan.pretrained.panel import MOST_STEPS
-from bnode_stan.pretrained.tables import EARLIEST_ORIGIN, LONGEST_SILENCE, LEAST_VALUES
+from bnode_stan.pretrained.tables import EARLIEST_ORIGIN, LEAST_VALUES, LONGEST_SILENCE
 
 SOURCE = Path(__file__).parent
 STAMP = "// Written by `make stan` in bnode_stan (BSD-3-Clause). It needs nothing but Stan 2.36 or later.\n"
