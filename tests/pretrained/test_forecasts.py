@@ -77,7 +77,7 @@ def test_percentages_stay_below_100_and_rates_have_no_units():
         np.testing.assert_allclose(bands(table(rising * unit, name="signal"), 4) / unit, plain, rtol=0.01)
 
 
-@pytest.mark.parametrize("last", [400])
+@pytest.mark.parametrize("last", [400, 0])
 def test_a_last_value_that_jumps_is_named_and_may_be_a_fault_or_real(last):
     frame = table([*poisson([50] * 30), last])
     low, _, high = bands(frame, 1)[:, 0]

@@ -3,6 +3,7 @@
 import shutil
 import tomllib
 
+import pandas as pd
 import pytest
 from models import decay, decay_data, presets
 from playwright.sync_api import sync_playwright
@@ -37,11 +38,28 @@ def test_a_forecasts_folder_has_a_report(browser, rising, tmp_path):
     assert main(["forecast", str(tmp_path / "saved.nc"), "--horizon", "3", "--out", str(tmp_path)]) == 0
     page = opened(browser, tmp_path / "report.html")
     assert page.get_by_role("status").inner_text().startswith("The checks found nothing amiss")
+    assert "rising" in page.locator(".answer").inner_text()
+    assert page.get_by_role("img").count() == 1
+    page.get_by_text("Diagnostics").click()
     assert page.get_by_role("img").count() == 3
     medians = page.locator("table").first.locator("tbody td:nth-child(5)").all_inner_texts()
     assert [float(text.replace(",", "")) for text in medians] == rising.forecast(3).quantiles([0.5])[
         "value"
     ].tolist()
+
+
+def test_the_overview_of_several_series_sorts_without_a_script(browser, tmp_path):
+    counts = {"a": [90, 70, 50, 35, 25], "b": [3, 6, 11, 20, 36], HOSTILE: [500, 510, 490, 505, 495]}
+    frame = pd.DataFrame(counts, pd.RangeIndex(5, name="time")).melt(
+        None, None, "series", "cases", ignore_index=False
+    )
+    fit = bnode.fit(bnode.forecaster(), frame.reset_index())
+    bnode.report(fit, tmp_path / "report.html", fit.forecast(2))
+    page = opened(browser, tmp_path / "report.html")
+    first = page.locator(".sortable table:visible tbody td").first
+    assert first.inner_text() == "b"
+    page.get_by_label("next").click()
+    assert first.inner_text() == HOSTILE
 
 
 def test_an_unconverged_fit_is_the_first_thing_said_and_names_stay_text(browser, tmp_path):
