@@ -168,8 +168,8 @@ def find_solver_and_starts(
                 "The density is zero, or the solve fails, at every start tried. Check for a log or a root of "
                 "something that can be negative, an sd that can be zero, a compartment that starts or goes "
                 "below zero, and priors that exclude the data. For a stiff system, try --solver bdf."
-                + " The start values that were given may be the cause."
-                * bool(given)
+                + " An event may overdraw a compartment." * bool(problem.system.events)
+                + " The start values that were given may be the cause." * bool(given)
             )
         problem = refined(problem, error, probes)
 

@@ -5,7 +5,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from bnode_stan.errors import InputError
 from bnode_stan.model.builder import RESERVED, Builder
-from bnode_stan.model.expressions import Call, Expression, Name, Number, names, substitute, total
+from bnode_stan.model.events import add_events
+from bnode_stan.model.expressions import ZERO, Call, Expression, Name, Number, call, names, substitute, total
 from bnode_stan.model.networks import Network
 from bnode_stan.model.neural_ode import add_neural_ode
 from bnode_stan.model.observations import observation
@@ -13,7 +14,7 @@ from bnode_stan.model.parsing import MAX_DEPTH, parse, parse_distribution, spell
 from bnode_stan.model.process_noise import noise_section, process_noise
 from bnode_stan.model.schema import Description
 from bnode_stan.model.stages import staged
-from bnode_stan.model.system import Flow, System
+from bnode_stan.model.system import Event, Flow, System
 from bnode_stan.model.weekdays import add_weekdays
 from bnode_stan.wording import located, suggestion
 
@@ -58,6 +59,7 @@ def assemble(description: Description) -> System:
         builder.observations,
         noise,
         builder.links,
+        tuple(builder.events),
     )
     return staged(replace(system, per_series=_per_series(system, description)), description.stages)
 
@@ -160,11 +162,14 @@ def _add_dynamics(builder: Builder, description: Description) -> None:
                     f'"{state}" also has flows. Write this term as a flow, such as "-> {state}".'
                 )
             builder.equations[state] = parse(term, builder.scope())
+    add_events(builder, description)
     for state, start in builder.initial.items():
         if state not in compartments and state not in builder.equations:
-            raise InputError(
-                f'The state "{state}" has no flow and no equation. Add one, or make it a constant.'
-            )
+            if not any(state in event.values for event in builder.events):
+                raise InputError(
+                    f'The state "{state}" has no flow and no equation. Add one, or make it a constant.'
+                )
+            builder.equations[state] = ZERO
         if state in compartments and isinstance(start, Number) and start.value < 0:
             raise InputError(f'The compartment "{state}" starts at {start.value:g}. It must be 0 or more.')
 
@@ -210,7 +215,10 @@ def _log_positive_states(builder: Builder) -> None:
     positive = [
         state
         for state, start in builder.initial.items()
-        if not (isinstance(start, Number) and start.value <= 0)
+        if not any(
+            isinstance(value, Number) and value.value <= 0
+            for value in (start, *(event.values.get(state) for event in builder.events))
+        )
         and any(
             (seen.counts or seen.family == "lognormal") and seen.centre == Name(state)
             for seen in builder.observations.values()
@@ -224,6 +232,17 @@ def _log_positive_states(builder: Builder) -> None:
         solved: substitute(builder.equations[state], natural) / natural.get(state, Number(1))
         for solved, state in zip(builder.initial, starts, strict=True)
     }
+    solved_as = dict(zip(starts, builder.initial, strict=True))
+    builder.events = [
+        Event(
+            event.times,
+            {
+                solved_as[state]: substitute(call("log", tree) if state in positive else tree, natural)
+                for state, tree in event.values.items()
+            },
+        )
+        for event in builder.events
+    ]
     builder.reported = {name: substitute(tree, natural) for name, tree in builder.reported.items()}
     builder.networks = [
         replace(network, inputs=tuple(substitute(tree, natural) for tree in network.inputs))
@@ -250,7 +269,7 @@ def _per_series(system: System, description: Description) -> frozenset[str]:
     noise = [system.noise.timescale, *system.noise.sizes.values()] if system.noise else []
     if shared := names(*noise) & set(description.per_series):
         raise InputError(f"per_series names {min(shared)}, but all series share their process noise's size.")
-    later = system.mentioned(*noise, *system.rates)
+    later = system.mentioned(*noise, *system.rates, *system.jumps)
     starting = system.mentioned(*system.initial.values()) - later
     return frozenset(
         name

@@ -12,7 +12,7 @@ from bnode_stan.model.observations import Observation
 from bnode_stan.model.parsing import Scope, parse, parse_distribution, refuse_lookalikes, spelling
 from bnode_stan.model.priors import PRIORS, Prior, prior
 from bnode_stan.model.schema import Description, Term
-from bnode_stan.model.system import COLUMN_SCALES, DAY, SPACING, TIME_NAME, Flow, scale
+from bnode_stan.model.system import COLUMN_SCALES, DAY, SPACING, TIME_NAME, Event, Flow, scale
 from bnode_stan.wording import suggestion
 
 RESERVED = (TIME_NAME, "time", "chain", "draw", "series")
@@ -28,6 +28,7 @@ class Builder:
         self.initial: dict[str, Expression] = {}
         self.equations: dict[str, Expression] = {}
         self.flows: list[Flow] = []
+        self.events: list[Event] = []
         self.reported: dict[str, Expression] = {}
         self.observations: dict[str, Observation] = {}
         self.links: dict[str, tuple[str, str]] = {}

@@ -1,8 +1,9 @@
 """The keys of a model file, and their types."""
 
+from datetime import date
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from bnode_stan.errors import InputError
 from bnode_stan.wording import suggestion
@@ -14,7 +15,10 @@ WeightFamily = Literal["normal", "gaussian", "laplace", "p_norm", "flat"]
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]
 Term = float | str
+# A date is kept as text, so that a model is made of plain values.
+When = Annotated[float | str, BeforeValidator(lambda at: at.isoformat() if isinstance(at, date) else at)]
 MAX_STAGES = 50
+MAX_EVENTS = 100
 
 
 class _Section(BaseModel):
@@ -59,6 +63,11 @@ class NeuralOdeSection(Layers):
     total: Positive | None = None
 
 
+class EventSection(_Section):
+    at: When | list[When]
+    set: dict[str, Term] = Field(min_length=1)
+
+
 class Description(_Section):
     t0: float | None = None
     solver: Solver = "auto"
@@ -74,6 +83,7 @@ class Description(_Section):
     initial: dict[str, Term] = {}
     flows: dict[str, Term] = {}
     equations: dict[str, Term] = {}
+    events: list[EventSection] = Field([], max_length=MAX_EVENTS)
     observe: dict[str, str] = {}
     window: Term | None = None
     weekdays: list[str] = []
@@ -91,20 +101,27 @@ class Description(_Section):
 def _explained(error: ValidationError, keys: dict[str, Any]) -> str:
     """The deepest complaint, located by the user's own keys rather than by the branches of a union."""
     worst = max(error.errors(), key=lambda item: (item["type"] == "extra_forbidden", len(item["loc"])))
-    path, inside = [], keys
+    path: list[str] = []
+    inside: Any = keys
     for part in map(str, worst["loc"]):
         if isinstance(inside, dict) and part in inside:
             path.append(part)
             inside = inside[part]
+        elif path == ["events"] and isinstance(inside, list) and part.isdigit():
+            path.append(str(int(part) + 1))
+            inside = inside[int(part)]
     where = ".".join(path)
     if worst["type"] == "extra_forbidden":
         sections: dict[str, type[BaseModel]] = {
             "networks": NetworkSection,
             "neural_ode": NeuralOdeSection,
             "process_noise": NoiseSection,
+            "events": EventSection,
         }
         owner = next((sections[part] for part in reversed(path[:-1]) if part in sections), Description)
         return f'The model has an unknown key "{where}". {suggestion(path[-1], owner.model_fields)}'
+    if where == "events" and isinstance(inside, dict):
+        return "The model's events are a list. Head each one with [[events]], in two pairs of brackets."
     if worst["type"] == "missing":
         return f'The model\'s {where} needs the key "{worst["loc"][-1]}".'
     return f"The model's {where} is {worst['input']!r:.60}. {worst['msg']}."

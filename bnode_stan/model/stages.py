@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import ONE, ZERO, Call, Expression, Name, call, substitute, total
-from bnode_stan.model.system import Flow, System
+from bnode_stan.model.system import Event, Flow, System
 from bnode_stan.wording import located, suggestion
 
 
@@ -48,6 +48,7 @@ def staged(system: System, counts: Mapping[str, int]) -> System:
             for network in system.networks
         ),
         observations={column: seen.substituted(sums) for column, seen in system.observations.items()},
+        events=tuple(Event(e.times, summed(_shared_out(e.values, stages))) for e in system.events),
         stages=stages,
         _unstaged=system,
     )
@@ -68,6 +69,19 @@ def _links(flow: Flow, stages: Mapping[str, list[str]]) -> list[Flow]:
         Flow(stage, onward, each * len(chain) * Name(stage), flow.name, within=onward != target)
         for stage, onward in zip(chain, [*chain[1:], target], strict=True)
     ]
+
+
+def _shared_out(values: Mapping[str, Expression], stages: Mapping[str, list[str]]) -> dict[str, Expression]:
+    """An event's values for each stage. A gain enters the first, and a loss is taken from all in proportion."""
+    found = {state: value for state, value in values.items() if state not in stages}
+    for state in (state for state in values if state in stages):
+        change = values[state] - Name(state)
+        # Unlike Stan's fmax, these pass a NaN on.
+        gain, loss = (call("abs", change) + change) / 2, (call("abs", change) - change) / 2
+        kept = ONE - loss / (Name(state) + 1e-100)
+        found |= {stage: Name(stage) * kept for stage in stages[state]}
+        found[stages[state][0]] += gain
+    return found
 
 
 def _per_member(rate: Expression, state: str) -> Expression | None:

@@ -55,8 +55,11 @@ def linear_uses(system: System, network: Network) -> list[LinearUse]:
 
 
 def whitened_network(system: System) -> Network | None:
-    """The first network whose every output is a linear term of an equation on segments."""
-    for network in system.networks if system.noisy_states else ():
+    """The first network whose every output is a linear term of an equation on segments.
+
+    With events there is none, as the regression that whitens a layer would take each jump for the network's work.
+    """
+    for network in system.networks if system.noisy_states and not system.events else ():
         linear = all(linear_use(system, network, output) for output in network.output_names)
         if linear and network.layers.hidden and network not in system.networks_in(*system.initial.values()):
             return network

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -51,6 +52,14 @@ class Flow:
 
 
 @dataclass(frozen=True)
+class Event:
+    """At each of the times, some of the solver's states take new values, all computed from those just before."""
+
+    times: tuple[float | datetime, ...]
+    values: dict[str, Expression]
+
+
+@dataclass(frozen=True)
 class Noise:
     """Process noise: on the log rates of flows if the system has any, else on its states."""
 
@@ -73,6 +82,7 @@ class System:
     observations: dict[str, Observation]
     noise: Noise | None
     links: dict[str, tuple[str, str]]  # solver's state -> ("log" or "logit", the user's state)
+    events: tuple[Event, ...] = ()
     stages: dict[str, list[str]] = field(default_factory=dict)  # the solver's states for such a compartment
     _unstaged: "System | None" = None
 
@@ -120,6 +130,11 @@ class System:
     def rates(self) -> list[Expression]:
         """All that a solver evaluates: each equation, and each flow's rate."""
         return [*self.equations.values(), *(flow.rate for flow in self.flows)]
+
+    @property
+    def jumps(self) -> list[Expression]:
+        """The values that events give to states."""
+        return [tree for event in self.events for tree in event.values.values()]
 
     @property
     def observing(self) -> list[Expression]:

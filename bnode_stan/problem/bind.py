@@ -18,7 +18,7 @@ from bnode_stan.model.model import Model
 from bnode_stan.model.parsing import Scope, parse
 from bnode_stan.model.system import scale
 from bnode_stan.problem.choose_parameterisation import parameterised
-from bnode_stan.problem.dataset import Dataset, clock_and_rows, dataset, time_text
+from bnode_stan.problem.dataset import Dataset, check_events, clock_and_rows, dataset, time_text
 from bnode_stan.problem.parameterisation import plain
 from bnode_stan.problem.problem import Problem, Stepping
 from bnode_stan.problem.scales import measure
@@ -72,6 +72,8 @@ def tidy(model: Model, given: pd.DataFrame | Tidy) -> pd.DataFrame:
     inside = clock.numbers(frame[TIME]) > clock.numbers(seen[TIME]).max() - length * (1 - 1e-9)
     if inside.all() or length == 0:
         return frame
+    if clock.origin is not None and any(isinstance(e.times[0], float) for e in model.system.events):
+        raise InputError("The window moves the first date, from which events count days. Give their dates.")
     for name in model.covariates:
         frame[name] = (frame.groupby(SERIES)[name] if SERIES in frame else frame[name]).ffill()
     recent = cut(frame, inside)
@@ -127,6 +129,7 @@ def bind(model: Model, frame: pd.DataFrame | Tidy) -> Bound:
 
 
 def bind_dataset(model: Model, data: Dataset) -> tuple[Problem, Sketch]:
+    check_events(model.system, data)
     sketch = Sketch(model.system.unstaged, data.typical())
     stepping = Stepping(first_method(model), model.step or data.clock.spacing.length)
     # Of all the scales, only a column's sum is of the values as they were reported.
@@ -158,7 +161,8 @@ def _check_population(problem: Problem) -> None:
     tried = known | {name: prior.quantile(levels, known) for name, prior in system.parameters.items()}
     for group in system.closed_groups:
         everyone = total(system.initial[state] for state in group)
-        if not names(everyone) <= set(tried):
+        reset = any(state in event.values for event in system.events for state in group)
+        if reset or not names(everyone) <= set(tried):
             continue
         sizes = evaluate(everyone, tried)
         if np.ptp(sizes) > 1e-9 * abs(sizes.max()):

@@ -1,6 +1,7 @@
 """A tidy frame as the arrays that a system is fitted to, checked against it."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from bnode_stan.data.periods import Spans, last_period, period_ends, single_span
 from bnode_stan.data.spacing import Spacing, spacing
 from bnode_stan.errors import InputError
 from bnode_stan.model.observations import Observation
-from bnode_stan.model.system import System
+from bnode_stan.model.system import Event, System
+from bnode_stan.wording import moment
 
 MAX_COUNT = 2_000_000_000  # Stan's integers have 32 bits
 MAX_CENSORED_COUNT = 1_000
@@ -45,6 +47,16 @@ class Clock:
     def covariate_times(self, times: pd.Index | pd.Series) -> Floats:
         """When the covariates in the rows with these times come into force."""
         return self.numbers(times) if self.late_covariates else self.instants(times)
+
+    def event_times(self, event: Event) -> Floats:
+        """A number is the model's own time. A date is the moment at which a covariate with that date would change."""
+        if not isinstance(first := event.times[0], datetime):
+            return np.array(event.times, dtype=float)
+        if self.origin is None:
+            raise InputError(
+                f"An event is at {moment(pd.Timestamp(first))}, but the times are numbers. Give it a number too."
+            )
+        return self.instants(pd.Index(event.times))
 
     def ending_at(self, last: pd.Index) -> "Clock":
         """The clock for a fit that took every date for the end of a period, as version 0.1.0 did.
@@ -221,6 +233,18 @@ def start_time(first: Points, points: Points, periods: list[float], t0: float | 
         what = "the first reporting period begins" if periods else "the first time is"
         raise InputError(f"t0 is {t0:g}, but {what} at {earliest:g}. Lower t0, or leave it out.")
     return t0
+
+
+def check_events(system: System, data: Dataset) -> None:
+    """Refuse an event that comes before the path begins, since it could do nothing."""
+    for number, event in enumerate(system.events, 1):
+        times = data.clock.event_times(event)
+        if times.min() < data.start - 1e-9 * max(1, abs(data.start)):
+            raise InputError(
+                f"Event {number} at {moment(pd.Index(event.times)[int(times.argmin())])} comes "
+                f"{data.start - times.min():g} {'' if data.clock.origin is None else 'day(s) '}before the initial "
+                f"states hold, at t = {data.start:g}. Lower t0, widen any window, or leave that time out."
+            )
 
 
 def covariates(system: System, frame: pd.DataFrame, clock: Clock, series: list[str]) -> dict[str, Covariate]:

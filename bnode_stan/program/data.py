@@ -27,7 +27,7 @@ def shared_data(problem: Problem, parts: Parts) -> dict[str, Any]:
 def future_data(problem: Problem, parts: Parts, points: Points, from_start: bool = False) -> dict[str, Any]:
     start = problem.data.start if from_start else problem.data.points.numbers[-1]
     knots = problem.knots_between(start, points.numbers, backward=from_start)
-    return Grid(problem, start, points, knots).data(parts.symbols, FUTURE)
+    return Grid(problem, start, points, knots, resumed=not from_start).data(parts.symbols, FUTURE)
 
 
 def fit_data(problem: Problem, parts: Parts, horizon: int) -> dict[str, Any]:

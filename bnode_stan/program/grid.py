@@ -18,7 +18,7 @@ from bnode_stan.program.symbols import Symbols
 
 @dataclass(frozen=True)
 class Grid:
-    """From `start` to the last point, every step ends at each point, period, knot and change of covariate.
+    """From `start` to the last point, every step ends at each point, period, knot, event and change of covariate.
 
     Steps are also cut to follow the problem's `forcing`, and an adaptive solver starts afresh at each such cut.
     """
@@ -28,6 +28,7 @@ class Grid:
     points: Points
     knots: Floats  # the ends of the intervals of process noise
     segments: bool = False  # whether each of those is solved by itself
+    resumed: bool = False  # whether the states at `start` already follow any event at that time
 
     def data(self, symbols: Symbols, prefix: str = "") -> dict[str, Any]:
         times, n_series, covariates = self._times(), self.problem.data.n_series, self.problem.data.covariates
@@ -87,8 +88,17 @@ class Grid:
             **{of("steps", name): values for name, values in held.items()},
             **{of("points", name): values for name, values in at_points.items()},
         }
+        jumps = [nearest(times, when) for when in self._event_times]
+        # A node counts where a step reaches it, not where it is repeated to begin or to pad a run.
+        reached = np.vstack([(node[0] == 0) & (not self.resumed), np.diff(node, axis=0) > 0])
+        reached[0, 1:] = False
+        for number, nodes in enumerate(jumps, 1):
+            data[f"due{number}"] = np.tile(np.isin(node, nodes) & reached, n_series).astype(int)
+        for name, covariate in covariates.items() if jumps else ():
+            ticks = clock + self._tolerance
+            data[of("ticks", name)] = np.hstack([covariate.at(s, ticks) for s in range(n_series)])
         if self.problem.stepping.adaptive:
-            cut = np.isin(np.tile(node, n_series), nearest(times, self.edges))
+            cut = np.isin(np.tile(node, n_series), np.concatenate([nearest(times, self.edges), *jumps]))
             pieces = self._pieces(data["clock"], event, list(held.values()), cut[:-1])
             data |= {"n_pieces": len(pieces), "pieces": np.array(pieces, dtype=int)}
         interval = np.minimum(
@@ -114,6 +124,13 @@ class Grid:
         return 1e-9 * (end - self.start) + 1e-13 * max(abs(end), abs(self.start))
 
     @property
+    def _event_times(self) -> list[Floats]:
+        """Of each event, those that fall on this grid."""
+        first, last = self.start - self._tolerance, self.points.numbers[-1] + self._tolerance
+        every = map(self.problem.data.clock.event_times, self.problem.system.events)
+        return [times[(times >= first) & (times <= last)] for times in every]
+
+    @property
     def edges(self) -> Floats:
         """The times that the solver cannot step over, even if nothing else ends a step."""
         if not self.problem.stepping.adaptive:
@@ -125,6 +142,7 @@ class Grid:
         changes = [
             when for covariate in self.problem.data.covariates.values() for when, _ in covariate.changes
         ]
+        changes += self._event_times
         began = [values.ravel() for values in self.points.began.values()]
         first = self.edges if self.problem.stepping.adaptive else [self.start]
         marks = np.unique(np.concatenate([first, self.points.numbers, self.knots, *began, *changes]))

@@ -51,6 +51,7 @@ class Parts:
         """The constants and scales that the program reads as data."""
         system = self.system
         trees = [*system.initial.values(), *system.reported.values(), *system.rates, *system.observing]
+        trees += system.jumps
         for prior in system.parameters.values():
             trees += [tree for tree in (*prior.arguments, prior.lower, prior.upper) if tree]
         if system.noise:
@@ -60,6 +61,7 @@ class Parts:
     def functions(self) -> list[str]:
         readers = [state_reader(self.symbols), *(column.reader for column in self.columns)]
         return [
+            *self.solve.jumps.definitions(),
             *self.solve.definition(),
             *(line for reader in readers for line in ("", *reader.definition())),
         ]

@@ -36,6 +36,8 @@ def simulate(
         raise InputError(
             "The solve failed: a state blew up or left the range of a function such as log. "
             "Check the values and the times, or try --solver bdf for a stiff system."
+            + " Check too that no event makes a compartment negative."
+            * bool(system.events)
         )
     for state in system.compartments:
         if table[state].min() < -1e-9 * np.abs(table[state]).max():

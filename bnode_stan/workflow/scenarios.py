@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bnode_stan.arrays import Mask
 from bnode_stan.checks import check, check_horizon
 from bnode_stan.data.frame import SERIES
 from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.draws.summary import LEVELS, by_series, quantile_table, quantiles
 from bnode_stan.errors import InputError
+from bnode_stan.model.system import Event, System
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.forward import predict
 from bnode_stan.wording import suggestion
@@ -27,12 +29,14 @@ BASELINE = "baseline"
 class Scenario:
     """Changes that hold from the last observation on.
 
-    `set` gives values to parameters and constants. `multiply` scales those, or flows such as "S -> I".
+    `set` gives values to parameters and constants. `multiply` scales those, or flows such as "S -> I". `events`
+    are added to the model's own, and written like them: [{"at": 30.5, "set": {"S": "0.7 * S"}}].
     """
 
     covariates: pd.DataFrame | None = None
     set: Mapping[str, float] = field(default_factory=dict)
     multiply: Mapping[str, float] = field(default_factory=dict)
+    events: Sequence[Mapping[str, Any]] = ()
 
 
 @dataclass(frozen=True)
@@ -100,12 +104,33 @@ def scenarios(fit: Fit, horizon: int, alternatives: Mapping[str, Scenario]) -> S
     return Scenarios(drawn, tuple(fit.model.system.observations), fit.seen_per_period())
 
 
+def _is_ahead(fit: Fit, event: Event) -> Mask:
+    data = fit.problem.data
+    last = data.points.numbers[-1]
+    return np.asarray(data.clock.event_times(event) > last + 1e-9 * max(1, abs(last)))
+
+
+def _with_events(fit: Fit, events: Sequence[Mapping[str, Any]]) -> System:
+    check("events", events, lambda given: isinstance(given, list | tuple), "a list")
+    own = fit.model.system
+    if not events:
+        return own
+    system = fit.model.replace(events=[*fit.model.to_dict().get("events", []), *events]).system
+    if not all(_is_ahead(fit, event).all() for event in system.events[len(own.events) :]):
+        raise InputError("A scenario's events must come after the last observation. Put others in the model.")
+    if changed := [state for solved, (_, state) in own.links.items() if solved not in system.links]:
+        raise InputError(f'The fit follows the log of "{changed[0]}", so an event must leave it above 0.')
+    return system
+
+
 def _forecast(fit: Fit, horizon: int, scenario: Scenario) -> xr.Dataset:
     problem = fit.problem if scenario.covariates is None else fit.under(scenario.covariates)
-    system, posterior = problem.system, fit.tree["posterior"].to_dataset()
+    system, posterior = _with_events(fit, scenario.events), fit.tree["posterior"].to_dataset()
     constants, factors = dict(system.constants), {flow.written: 1.0 for flow in system.flows}
     felt = [*system.rates, *system.observing]
     felt += [system.noise.timescale, *system.noise.sizes.values()] if system.noise else []
+    ahead = [event for event in system.events if _is_ahead(fit, event).any()]
+    felt += [tree for event in ahead for tree in event.values.values()]
     movable = system.mentioned(*felt) & {*constants, *system.parameters}
     changes = [(name, 0.0, x) for name, x in scenario.set.items()] + [
         (n, x, 0.0) for n, x in scenario.multiply.items()

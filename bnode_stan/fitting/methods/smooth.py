@@ -44,6 +44,11 @@ class SmoothSampling(TemperedSampling):
                 "Process noise already relaxes the equations, which is what smooth functional tempering is for. "
                 "Use --sampler nuts or pt, or set process_noise = false."
             )
+        if model.events:
+            raise InputError(
+                "Smooth functional tempering fits splines, which cannot jump at the model's events. "
+                "Use --sampler nuts or pt."
+            )
         return model
 
     def begin(self, problem: Problem, starts: Floats) -> Run:

@@ -1,4 +1,4 @@
-"""Stan's ode_rk45 and ode_bdf, started afresh wherever a covariate or the noise changes."""
+"""Stan's ode_rk45 and ode_bdf, started afresh wherever a covariate or the noise changes, or an event happens."""
 
 from dataclasses import replace
 
@@ -46,7 +46,8 @@ class Adaptive(Solve):
             value = f"solution[i, {row}]"
             floored = f"positive_part({value})" if state in system.never_negative else value
             output.append(f"real {of('now', state)} = {floored};")
-        output += self._rescaled(dialect, "start[{}, c]")
+        output += self._rescaled(dialect, ", c")
+        output += self.jumps.after_step("k + i")
         output += self.path.after_step("event[k + i - 1], c", "k + i - 1")
         kept = [of("now", state) for state in system.states]
         kept += [f"solution[i, {n_states + row}]" for row in range(1, n_counted + 1)]
@@ -77,13 +78,13 @@ class Adaptive(Solve):
             f"array[n] vector[{n_states + n_counted}] solution = ode_{self.method}_tol({', '.join(passed)});",
             *braced("for (i in 1:n)", output),
         ]
+        first = f"path[1:{n_states}, (c - 1) * (n_steps + 1) + 1] = {self.jumps.latest}[:, c];"
         slots = "(n_steps + 1) * n_columns"
         return [
             f"matrix[{self.path.rows}, {slots}] path = rep_matrix(0, {self.path.rows}, {slots});",
             *(f"real {of('boost', flow.name)} = 1;" for flow in system.noisy_flows),
-            *braced(
-                "for (c in 1:n_columns)", [f"path[1:{n_states}, (c - 1) * (n_steps + 1) + 1] = start[:, c];"]
-            ),
+            *self.jumps.at_start(),
+            *braced("for (c in 1:n_columns)", [first]),
             "// A piece is a run of steps with the same covariates and noise: its column, first step and length.",
             *braced("for (piece in 1:n_pieces)", piece),
             "return path;",

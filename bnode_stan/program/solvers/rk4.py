@@ -50,7 +50,9 @@ class Rk4(Solve):
                 step.append(f"{now} = 1e-300 + {STEP_FLOOR} * {now} + {rest};")
             else:
                 step.append(f"{now} += {change};")
-        step += self._rescaled(dialect, f"start[{{}}{one}]")
+        step += self._rescaled(dialect, one)
+        if jumps := self.jumps.after_step("k + 1", "[c]" if dialect.width else ""):
+            step += braced("for (c in 1:n_columns)", jumps)
         step += self.path.after_step(f"event[k]{one}", "k")
         step += [f"{track}[k + 1{one}] = {value};" for track, value in zip(tracks, kept, strict=False)]
 
@@ -59,8 +61,10 @@ class Rk4(Solve):
             f"matrix[n_steps + 1, n_columns] {x} = rep_matrix(0, n_steps + 1, n_columns);" for x in tracks
         ]
         lines += [f"{kind} {of('boost', flow.name)} = {zero} + 1;" for flow in system.noisy_flows]
+        lines += self.jumps.at_start()
         for row, state in enumerate(system.states, 1):
-            lines += [f"{kind} {of('now', state)} = start[{row}{one}];", f"track{row}[1] = start[{row}];"]
+            first = f"{self.jumps.latest}[{row}"
+            lines += [f"{kind} {of('now', state)} = {first}{one}];", f"track{row}[1] = {first}];"]
         return [
             *lines,
             *braced("for (k in 1:n_steps)", step),

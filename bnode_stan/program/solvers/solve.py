@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from bnode_stan.engines.blocks import Declaration, braced
 from bnode_stan.model.system import TIME_NAME, System
+from bnode_stan.program.events import Jumps
 from bnode_stan.program.expressions import Dialect, arguments_for
 from bnode_stan.program.networks import network_values
 from bnode_stan.program.paths.exact import ExactPath
@@ -30,6 +31,10 @@ class Solve(ABC):
     @property
     def system(self) -> System:
         return self.path.system
+
+    @property
+    def jumps(self) -> Jumps:
+        return Jumps(self.symbols)
 
     @property
     def covariates(self) -> list[str]:
@@ -62,6 +67,7 @@ class Solve(ABC):
             ),
             Declaration("int", f"{p}column_series", (columns,)),
             *[event] * bool(self.path.noisy),
+            *self.jumps.grid(p),
         ]
 
     def _arguments(self, prefix: str, start: str, noises: list[str]) -> dict[str, str]:
@@ -75,7 +81,7 @@ class Solve(ABC):
             **{f"matrix {of('noise', name)}": x for name, x in zip(self.path.noisy, noises, strict=True)},
             **{
                 x.declared(self._columns): x.passed(series)
-                for x in arguments_for(self.symbols, self.system.rates)
+                for x in arguments_for(self.symbols, [*self.system.rates, *self.system.jumps])
             },
         }
 
@@ -113,12 +119,13 @@ class Solve(ABC):
         terms += [f"- {of(prefix, flow.name)}" for flow in self.system.flows if flow.source == state]
         return f"({' '.join(terms).removeprefix('+ ')})"
 
-    def _rescaled(self, dialect: Dialect, start: str) -> list[str]:
+    def _rescaled(self, dialect: Dialect, column: str) -> list[str]:
         """Restore each closed group's total, which moves only by rounding unless a state was floored."""
         lines = []
         for group in self.system.closed_groups:
             now = [self.symbols.of("now", state) for state in group]
-            whole = " + ".join(start.format(self.system.states.index(state) + 1) for state in group)
+            rows = [self.system.states.index(state) + 1 for state in group]
+            whole = " + ".join(f"{self.jumps.latest}[{row}{column}]" for row in rows)
             ratio = f"({whole}) {dialect.over} ({' + '.join(now)} + 1e-300)"
             body = [f"{dialect.type} ratio = {ratio};", *(f"{x} = {x} {dialect.times} ratio;" for x in now)]
             lines += braced("", body)
