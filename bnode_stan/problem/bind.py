@@ -116,7 +116,9 @@ def _with_way_back(model: Model, frame: pd.DataFrame) -> Model:
 def first_method(model: Model) -> str:
     if model.solver != "auto":
         return model.solver
-    return "rk4" if model.system.networks or model.system.noise or model.step else "rk45"
+    # An adaptive solver's gradient costs the square of the number of states, of which stages make many.
+    system = model.system
+    return "rk4" if system.networks or system.noise or system.stages or model.step else "rk45"
 
 
 def bind(model: Model, frame: pd.DataFrame | Tidy) -> Bound:

@@ -55,6 +55,15 @@ def test_the_stay_is_erlang_and_the_ways_out_keep_their_shares():
     np.testing.assert_allclose(table[["I", "R", "D"]].T, [1 - gone, 0.75 * gone, 0.25 * gone], atol=1e-7)
 
 
+def test_the_default_solver_shortens_its_step_for_brief_stages():
+    model = seir(stages={"E": 12, "I": 2})
+    fitted = bnode.fit(model, cases(), "map", starts=1, start={"beta": 0.8}, cores=1, progress=False)
+    assert (fitted.stepping.method, fitted.stepping.step < 1) == ("rk4", True)
+    posterior = fitted.tree["posterior"]
+    exact = model.fix({"beta": posterior["beta"].item()}).simulate(TIMES)
+    np.testing.assert_allclose(posterior["I"][0, 0], exact["I"], rtol=5e-3)
+
+
 def test_one_stage_changes_nothing():
     assert seir(stages={"E": 1}).stan_code() == seir(stages={}).stan_code()
 
@@ -69,7 +78,9 @@ def test_a_flows_noise_acts_on_all_its_stages():
 
 
 def test_a_saved_fit_forecasts_and_gives_scenarios_and_the_reproduction_number(tmp_path):
-    bnode.fit(seir(), cases(), "map", starts=2, cores=1, progress=False).save(tmp_path / "fit.nc")
+    bnode.fit(seir(solver="rk45"), cases(), "map", starts=2, cores=1, progress=False).save(
+        tmp_path / "fit.nc"
+    )
     fitted = bnode.load(tmp_path / "fit.nc")
     beta = fitted.tree["posterior"]["beta"].item()
     assert beta == pytest.approx(0.8, rel=0.02)
