@@ -52,7 +52,9 @@ def write_corpus(folder):
     vintages = weekly.rename(columns={"date": "target_end_date", "value": "observation"}).assign(
         as_of=0, target="hosp"
     )
-    ilinet = weekly.set_axis(["week_end", "unweighted_ili", "region"], axis=1).assign(total_patients=100)
+    ilinet = weekly.set_axis(["week_end", "unweighted_ili", "region"], axis=1).assign(
+        total_patients=100, region="Alabama"
+    )
     files = {"corpus/made_up.parquet": table, "ilinet/ilinet_states.csv.gz": ilinet}
     files |= {f"hubs/{hub}/target-data/time-series.parquet": vintages for hub in ("covid", "rsv")}
     files |= {"flusight/target-ed-visits-prop.csv": weekly.assign(value=weekly["value"] / 1000)}
