@@ -88,8 +88,8 @@ def fit(
         Evaluations of the density, over all chains, after which no more draws are asked for. By default 2 million,
         or 4 million for rwmh and pt.
     start
-        An earlier fit, or its file, whose draws start the chains; or "prior" for plain draws from the priors. By
-        default the best of many guesses, optimised a little.
+        An earlier fit, or its file, whose draws start the chains; "prior" for plain draws from the priors; or values,
+        such as {"beta": 0.5}. By default the best of many guesses, optimised a little.
     checkpoints
         A folder in which a long run saves its state, so that the same call resumes or extends it.
     progress
