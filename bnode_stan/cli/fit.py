@@ -50,6 +50,7 @@ def _fitted(
 ) -> "Fit | ForecasterFit | Fits":
     from bnode_stan.fitting.apart import fit_apart
     from bnode_stan.fitting.fit import fit
+    from bnode_stan.problem.bind import Tidy
 
     options: dict[str, Any] = fitting.given() | {"horizon": horizon, "checkpoints": out / CHECKPOINTS}
     model, frame, apart = chosen(data, reading, modelling, fitting, spreading, horizon)
@@ -57,7 +58,7 @@ def _fitted(
         return fit_apart(model, frame, executor=spreading.scheduler, **options)
     if spreading.scheduler:
         raise InputError("--scheduler shares out separate fits, and this is one. Pass --by with --apart.")
-    fitted: Fit | ForecasterFit = fit(model, frame, **options)
+    fitted: Fit | ForecasterFit = fit(model, Tidy(frame), **options)
     return fitted
 
 

@@ -111,7 +111,7 @@ def fit(
     with threadpool_limits(1), progress_bar(progress) as report:
         sampling = kind(chosen, plan, report)
         if isinstance(model, Forecaster):
-            table = frame.frame if isinstance(frame, Tidy) else frame
+            model, table = (model, frame.frame) if isinstance(frame, Tidy) else model.settled(frame)
             return fit_forecaster(model, table, sampling, horizon, [*changes, *["start"] * bool(start)])
         bound = bind(sampling.fitted_model(model.replace(**changes) if changes else model), frame)
         problem, starts = starting_points(

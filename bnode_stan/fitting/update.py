@@ -44,13 +44,12 @@ _WATCHED_SERIES = 10  # The least of thousands of rough estimates of an ESS woul
 def fit_forecaster(
     model: Forecaster, frame: pd.DataFrame, sampling: Sampling, horizon: int, others: list[str]
 ) -> ForecasterFit:
-    """`others` names any options that were given, and that only a `Model` can honour."""
+    """For a settled forecaster and its frame. `others` names any given options that only a `Model` can honour."""
     check_reach(horizon)
     if unsuited := [*others, *["sampler"] * (not isinstance(sampling.settings, Nuts))]:
         raise InputError(
             f"The pretrained forecaster takes no {unsuited[0]}. Leave it out, or fit the epidemic model."
         )
-    model, frame = model.settled(frame)
     frame = model.recent(frame)
     if not model.more:
         return _fit_column(model, frame, laid_out(model, latest(frame)), sampling)

@@ -35,7 +35,7 @@ from bnode_stan.fitting.executors import run_all
 from bnode_stan.fitting.fit import fit
 from bnode_stan.model.model import Model
 from bnode_stan.pretrained.model import Forecaster
-from bnode_stan.problem.bind import roles_in
+from bnode_stan.problem.bind import Tidy, roles_in
 from bnode_stan.reading.read_table import read_table
 from bnode_stan.results.forecast import Forecast
 from bnode_stan.results.forecaster_fit import check_reach
@@ -249,7 +249,9 @@ def _round(
     options: dict[str, Any],
 ) -> pd.DataFrame:
     try:
-        forecast = fit(model, past, horizon=horizon, cores=1, progress=False, **options).forecast(horizon)
+        forecast = fit(model, Tidy(past), horizon=horizon, cores=1, progress=False, **options).forecast(
+            horizon
+        )
     except InputError as error:
         where = "" if series is None else f' of "{series}"'
         raise InputError(f"At the origin {origin}{where}: {error}") from None
