@@ -49,7 +49,7 @@ def together(task: Task, prior: Path) -> dict:
     drawn = fit.forecast(horizon).draws["value"]
     apart = bnode.fit_apart(_forecaster(prior, task.kind), frame, cores=1, progress=False).forecast(horizon)
     alone = [quantiles(one.draws["value"], LEVELS).T for one in apart.series.values()]
-    future = np.column_stack([task.future, task.future.sum(axis=1)])
+    future = np.column_stack([task.future.sum(axis=1), task.future])  # The total comes first.
     return _summed_up(drawn, future) | {"apart": np.stack(alone, axis=1), "state": fit.verdict.state}
 
 

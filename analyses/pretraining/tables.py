@@ -122,12 +122,12 @@ def verdicts(rows: pd.DataFrame) -> pd.DataFrame:
 def joint(tasks: list[Task], results: list[dict]) -> pd.DataFrame:
     parts = []
     for task, result in zip(tasks, results, strict=True):
-        truth = np.column_stack([task.future, task.future.sum(axis=1)])
+        truth = np.column_stack([task.future.sum(axis=1), task.future])
         scores = {
             name: pd.DataFrame(log_wis(x, task.future, 1)).mean(axis=1).to_numpy()
-            for name, x in {"together": result["quantiles"][:, :-1], "apart": result["apart"]}.items()
+            for name, x in {"together": result["quantiles"][:, 1:], "apart": result["apart"]}.items()
         }
-        total = {name: values[:, -1] for name, values in covered(result, truth).items()}
+        total = {name: values[:, 0] for name, values in covered(result, truth).items()}
         parts.append(pd.DataFrame({"horizon": np.arange(1, len(truth) + 1)} | scores | total))
     rows = pd.concat(parts).query("horizon in (1, 4, 12)").groupby("horizon")
     means = rows.mean()
@@ -136,9 +136,6 @@ def joint(tasks: list[Task], results: list[dict]) -> pd.DataFrame:
             "Steps ahead": means.index,
             "Files": rows["95%"].count(),
             "Together over apart": means["together"] / means["apart"],
-            **{
-                f"Totals in the {name} band": (100 * means[f"{name}, ties shared"]).round(1)
-                for name in _BANDS
-            },
+            **{f"Totals in the {name} band": (100 * means[name]).round(1) for name in _BANDS},
         }
     )
