@@ -21,7 +21,7 @@ from bnode_stan.results.forecast import Forecast
 from bnode_stan.results.forecaster_fit import ForecasterFit
 from bnode_stan.results.many import AnyFit, Fits, Forecasts
 from bnode_stan.wording import counted, moment, quoted, rounded
-from bnode_stan.workflow.rt import Rates
+from bnode_stan.workflow.rt import LEAST_CASES, Rates
 
 _RANGE = (0.025, 0.5, 0.975)
 _PERIODS = {"daily": "day", "weekly": "week", "monthly": "month", "quarterly": "quarter", "yearly": "year"}
@@ -86,6 +86,8 @@ def briefing(
             )
         if rates and series in rates.draws and series not in {row.get(SERIES, "") for row in rows}:
             sentences.append(_rates(rates.draws[series]))
+        elif rates and series not in rates.draws:
+            sentences.append(f"It has no R_t, which needs {LEAST_CASES} recent cases.")
         if previous is not None:
             own = previous[(previous["variable"] == column) & (previous.get(SERIES, "") == series)]
             sentences += _since(own, seen, drawn)
@@ -163,6 +165,8 @@ def _trend(seen: pd.Series, drawn: xr.DataArray, step: Spacing) -> tuple[dict[st
     first = (
         f"shows no clear rise or fall: the chance that the next {span} will be higher is {_percent(chance)}."
     )
+    if surer >= _PROBABLE and not clear:
+        first = f"shows no clear rise or fall: the next {span} should be about level with the last."
     if clear:
         first = f"is {'very likely' if surer >= _VERY_LIKELY else 'probably'} {trend} ({_percent(surer)})."
         if np.isfinite(change):

@@ -31,6 +31,7 @@ from bnode_stan.samplers.settings import Nuts
 from bnode_stan.samplers.stan_targets import StanTarget
 from bnode_stan.wording import quoted
 
+LEAST_CASES = 10
 _DAYS, _LONGEST_PERIOD, _LEAST_COUNTS = 140, 14, 5
 _SMOOTHING = (
     6.0,
@@ -42,7 +43,7 @@ _LIKE_COUNTS = 1000  # the mean that other values are scaled to
 
 @dataclass(frozen=True)
 class Rates:
-    """Daily rates for each series. A lone series without a name is under the empty string.
+    """Daily rates for each series that has 10 recent cases. A lone series without a name is under the empty string.
 
     Attributes
     ----------
@@ -109,6 +110,12 @@ def rt(
     check_rate_options(generation_time, delay)
     step, series = spacing(fit.frame[TIME]), dict(_series(fit))
     check_spacing(step)
+    recent = _DAYS // round(step.length)
+    series = {name: own for name, own in series.items() if own["value"].iloc[-recent:].sum() >= LEAST_CASES}
+    if not series:
+        raise InputError(
+            f"R_t needs {LEAST_CASES} cases in the last 20 weeks. Leave out --generation-time and --delay."
+        )
     alone = cores if len(series) == 1 else 1
     tasks = [
         (own, name, step, generation_time, delay, horizon, Plan(seed=seed, cores=alone))

@@ -154,6 +154,17 @@ def test_without_a_generation_time_there_is_only_growth_and_weekly_counts_serve(
     assert rates.draws[""]["growth_rate"][:, :, 20:60].median() == pytest.approx(0.03, abs=0.005)
 
 
+def test_a_series_without_cases_has_no_r_t():
+    fit = bnode.fit(
+        bnode.forecaster(), pd.concat([reported().assign(series="a"), reported().assign(series="b", cases=0)])
+    )
+    rates = bnode.rt(fit, (5, 2))
+    assert list(rates.draws) == ["a"]
+    assert "It has no R_t" in str(bnode.briefing(fit, fit.forecast(1), rates=rates))
+    with pytest.raises(bnode.InputError, match="10 cases"):
+        bnode.rt(bnode.fit(bnode.forecaster(), reported().assign(cases=0)), (5, 2))
+
+
 def test_the_briefing_leads_with_the_trend_and_compares_with_the_last_forecast(capsys):
     table = reported().assign(cases=FINAL)
     table[:63].to_csv("old.csv", index=False)
