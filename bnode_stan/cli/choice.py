@@ -29,7 +29,7 @@ def chosen(
 ) -> tuple["Model | Forecaster", "pd.DataFrame", bool]:
     """The model, its table, and whether to fit each series apart. It says which model that is."""
     from bnode_stan.data.frame import latest, value_columns
-    from bnode_stan.pretrained.model import forecaster
+    from bnode_stan.pretrained.model import are_counts, forecaster
 
     own: dict[str, object] = {
         "--kind": modelling.kind,
@@ -43,9 +43,7 @@ def chosen(
         _refuse(own, reason)
         model, frame = modelling.with_data(path, reading)
     else:
-        frame = reading.table(
-            path, vintages=True, counts=None if modelling.kind is None else modelling.kind == "counts"
-        )
+        frame = reading.table(path, vintages=True, counts=are_counts(modelling.kind))
         columns, window = (
             value_columns(frame) if reading.value else [only_column(frame)],
             float(modelling.window or 0),

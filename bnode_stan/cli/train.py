@@ -44,6 +44,7 @@ def train(
         A Dask scheduler's address, on which the members train. By default, local processes.
     """
     from bnode_stan.fitting import train as training
+    from bnode_stan.pretrained.model import are_counts
     from bnode_stan.pretrained.network import load_prior
 
     check_folder(out.parent, [out.name], [*files, prior])
@@ -54,7 +55,8 @@ def train(
             raise InputError(
                 f"{out} is not an earlier prior, and would be lost. Choose another --out."
             ) from None
-    frames = [reading.table(file, counts=None if kind is None else kind == "counts") for file in files]
-    options = {"steps": steps, "seed": seed, "executor": scheduler, "cores": cores}
-    training.train(frames, out, kind=kind, prior=prior, **options)  # type: ignore[arg-type]
+    frames = [reading.table(file, counts=are_counts(kind)) for file in files]
+    training.train(
+        frames, out, kind=kind, prior=prior, steps=steps, seed=seed, executor=scheduler, cores=cores
+    )
     print(f"Wrote {out}. Forecast with --prior, and compare backtests with it and without.", file=sys.stderr)

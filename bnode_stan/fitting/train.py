@@ -14,7 +14,7 @@ from bnode_stan.data.frame import value_columns
 from bnode_stan.data.spacing import spacing
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.executors import run_all
-from bnode_stan.pretrained.model import Forecaster, Kind
+from bnode_stan.pretrained.model import Forecaster, Kind, are_counts
 from bnode_stan.pretrained.network import Prior, load_prior
 from bnode_stan.pretrained.panel import steps_in_block
 from bnode_stan.pretrained.tables import laid_out
@@ -106,7 +106,7 @@ def trained_ensemble(
 
 
 def _sources(table: pd.DataFrame | str | Path, kind: Kind | None) -> Iterator[Source]:
-    frame = read_table(table, counts=None if kind is None else kind == "counts")
+    frame = read_table(table, counts=are_counts(kind))
     for column in value_columns(frame):
         model, own = Forecaster(column, kind).settled(frame)
         panel = laid_out(model, own, whole_past=True).panel

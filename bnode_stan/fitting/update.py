@@ -79,11 +79,12 @@ def _fit_column(model: Forecaster, frame: pd.DataFrame, laid: Laid, sampling: Sa
     for name in [name for name in groups if SERIES in groups[name].dims]:
         named = groups[name].assign_coords({SERIES: laid.names.to_numpy(dtype=str)})
         groups[name] = named if SERIES in frame else named.squeeze(SERIES, drop=True)
-    tree = xr.DataTree.from_dict(groups | {"constant_data": datasets.frame_dataset(latest(frame))})
+    table = latest(frame)
+    tree = xr.DataTree.from_dict(groups | {"constant_data": datasets.frame_dataset(table)})
     verdict = _judged(model, tree, laid, diagnostics, recent.findings if recent else [])
     tree.attrs = {"sampler": "nuts", "engine": plan.engine, "seed": str(plan.seed), "verdict": verdict.state}
     tree.attrs |= {"converged": int(diagnostics.converged), "bnode_stan_version": version("bnode_stan")}
-    return ForecasterFit(model, latest(frame), plan.seed, verdict, tree)
+    return ForecasterFit(model, table, plan.seed, verdict, tree)
 
 
 def _projections(ahead: Projection, hindsight: Hindsight, laid: Laid) -> dict[str, xr.Dataset]:

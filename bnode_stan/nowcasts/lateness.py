@@ -20,7 +20,7 @@ from bnode_stan.pretrained.tables import LEAST_VALUES
 
 ERROR_PARAMETERS = ("delay_error", "delay_error_power", "count_noise", "delay_bias")
 _SETTLED = 0.002  # the open share below which a value counts as final
-_TELLING = 0.02  # the least share of a value that says anything about the whole
+TELLING = 0.02  # the least share of a value that says anything about the whole
 _MOST_ERRORS, _ERRORS_WORTH = 1500, 150  # that are fitted, and as how many independent ones they count
 _WIDEST = 1.0  # the largest standard deviation of a log error
 
@@ -56,7 +56,7 @@ class Lateness:
         share = gamma_cdf(waited, mean, sd).mean(axis=1, keepdims=True)
         late = cls.by_age(share, 1 - share, panel)
         # A small share depends much on the delay's exact shape, so the doubt about it goes on growing.
-        return replace(late, open=-np.log(late.share.clip(_TELLING, 1)))
+        return replace(late, open=-np.log(late.share.clip(TELLING, 1)))
 
 
 def gamma_cdf(x: np.ndarray, mean: float, sd: float) -> Floats:
@@ -89,7 +89,7 @@ def errors_program(triangle: Triangle | None, panel: Panel) -> StanProgram:
     ) | {"weight": np.zeros(1)}
     past = triangle.past_errors(least_values(panel)) if triangle else None
     if triangle and past is not None and len(past):
-        past = past.query(f"resolved > 0.5 and open > {_SETTLED} and share > {_TELLING} and size >= 0")
+        past = past.query(f"resolved > 0.5 and open > {_SETTLED} and share > {TELLING} and size >= 0")
         weight = 0.5 ** (past["ago"] / (30 if triangle.daily else 15)) * np.sqrt(past["open"])
         if len(past):
             # Systematic sampling in proportion to the weights keeps the gradient cheap.
@@ -114,8 +114,8 @@ def final_values(
     """
     count, least = len(late.share), least_values(panel)
     reported, ceiling = panel.values[-count:], panel.ceiling or np.inf
-    telling = (late.share > _TELLING) & ~np.isnan(reported)
-    ladder = np.where(telling, reported / late.share.clip(_TELLING), np.nan).clip(0, ceiling)
+    telling = (late.share > TELLING) & ~np.isnan(reported)
+    ladder = np.where(telling, reported / late.share.clip(TELLING), np.nan).clip(0, ceiling)
     young = max(steps_in_block(panel.period), 2, count - int((late.share > 0.3).all(axis=1).cumprod().sum()))
     young = min(young, count, MOST_STEPS, len(panel.ends) - LEAST_VALUES)
     expected = (
@@ -126,7 +126,7 @@ def final_values(
 
     size = np.nan_to_num(ladder) + least
     size[count - young :] = np.sqrt(size[count - young :] * (np.median(expected, axis=0) + least))
-    arguments = {"open": late.open, "share": late.share.clip(_TELLING), "size": size / (2 * least)}
+    arguments = {"open": late.open, "share": late.share.clip(TELLING), "size": size / (2 * least)}
     sizes = _functions().call("error_sizes", raw=raw, **{name: x.ravel() for name, x in arguments.items()})
     bias, drift, noise = np.reshape(sizes, (3, len(raw), *reported.shape))
     # Half of the drift's variance is shared by all periods and series. Mixing the scale makes the errors Laplace ones.

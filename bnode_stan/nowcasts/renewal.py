@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.protocol import StanProgram
-from bnode_stan.nowcasts.lateness import gamma_cdf, stan_file
+from bnode_stan.nowcasts.lateness import TELLING, gamma_cdf, stan_file
 
 STEP = 0.032
 """The mean size of a day's change in log R_t."""
@@ -57,7 +57,7 @@ def renewal(counts: Counts, generation: Floats, delay: Floats) -> Renewal:
         return np.where((lags >= 0) & (lags < len(weights)), weights[lags.clip(0, len(weights) - 1)], 0)
 
     counted = counts.share[:, None] * lagged(np.convolve(delay, np.ones(period)), ends)
-    known = ~np.isnan(counts.values) & (counts.share > 0.02)
+    known = ~np.isnan(counts.values) & (counts.share > TELLING)
     data = {
         "n_before": before,
         "n_days": n_days,
@@ -70,7 +70,7 @@ def renewal(counts: Counts, generation: Floats, delay: Floats) -> Renewal:
         "step": STEP,
     }
     rates = np.interp(
-        days[before:] + lead + period // 2, ends[known], (counts.values / counts.share.clip(0.02))[known]
+        days[before:] + lead + period // 2, ends[known], (counts.values / counts.share.clip(TELLING))[known]
     )
     start = np.log(gaussian_filter1d(rates / period, 4) + 0.05)
     return Renewal(

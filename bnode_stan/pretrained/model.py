@@ -49,6 +49,11 @@ _SHARE = re.compile(r"\b(prop|proportion|share|frac|fraction|anteil)\b")
 _MEASURED = re.compile(r"\b(rate|conc|concentration|copies|gc|per (100\w*|capita|million))\b")
 
 
+def are_counts(kind: Kind | None) -> bool | None:
+    """What to tell `read_table` about values of this kind. None leaves it to the values."""
+    return None if kind is None else kind == "counts"
+
+
 @dataclass(frozen=True)
 class Forecaster:
     """The pretrained forecaster of one column. `forecaster` makes one, and explains the fields."""
@@ -117,12 +122,7 @@ class Forecaster:
     def settled(self, frame: pd.DataFrame) -> tuple[Self, pd.DataFrame]:
         """The forecaster with its `kind` decided, and the tidy frame of its column, with any vintages."""
         if self.more:
-            frame = read_table(
-                frame,
-                value=self.columns,
-                as_of=True,
-                counts=None if self.kind is None else self.kind == "counts",
-            )
+            frame = read_table(frame, value=self.columns, as_of=True, counts=are_counts(self.kind))
             self.signals(frame)  # which refuses what is wrong
             return self, frame
         name = self.value
@@ -131,9 +131,7 @@ class Forecaster:
             name in getattr(frame, "attrs", {}).get(SETTLED, ()),
         )
         if not (known and has_vintages(frame) and value_columns(frame) == [name]):
-            frame = read_table(
-                frame, value=[name], counts=None if said is None else said == "counts", as_of=True
-            )
+            frame = read_table(frame, value=[name], counts=are_counts(said), as_of=True)
         if has_vintages(frame) and (self.reporting_delay or self.incomplete):
             raise InputError(
                 "The table's vintages already show the delay. Leave out --reporting-delay and --incomplete."
@@ -160,8 +158,10 @@ class Forecaster:
 
     def recent(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The rows within the window."""
+        if not self.window:
+            return frame
         last = frame[TIME][reported(frame, self.value)].to_numpy().max()
-        return cut(frame, elapsed(frame[TIME], last) < self.window * (1 - 1e-9)) if self.window else frame
+        return cut(frame, elapsed(frame[TIME], last) < self.window * (1 - 1e-9))
 
 
 def forecaster(

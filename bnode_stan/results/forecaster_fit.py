@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,7 @@ from bnode_stan.pretrained.paths import Adjustments, Scale, draw_paths
 from bnode_stan.pretrained.projection import Projection
 from bnode_stan.pretrained.tables import LEAST_VALUES
 from bnode_stan.results import datasets
-from bnode_stan.results.forecast import Forecast
+from bnode_stan.results.forecast import Forecast, diagnostics_of
 
 ADJUSTMENTS = ("bias", "momentum", "spread")
 AHEAD = "ahead"
@@ -149,8 +148,7 @@ class ForecasterFit:
     @property
     def diagnostics(self) -> Diagnostics:
         """The part of the verdict that says whether the update's chains converged."""
-        assert self.verdict.diagnostics is not None
-        return self.verdict.diagnostics
+        return diagnostics_of(self.verdict)
 
     def signals(self) -> tuple["ForecasterFit", ...]:
         """The fit of each column."""
@@ -191,18 +189,11 @@ class ForecasterFit:
         table = summary.quantile_table(draws, [self.model.value], levels)
         return table[table["value"].abs() < np.inf].reset_index(drop=True)
 
-    @cached_property
-    def _summary(self) -> pd.DataFrame:
-        posterior = (
-            self.tree["posterior"]
-            .to_dataset()
-            .sel({AHEAD: _SUMMARISED_STEPS} if AHEAD in self.tree["posterior"].dims else {})
-        )
-        return summary.summary(summary.scalars(posterior, map(str, posterior.data_vars)))
-
     def summary(self) -> pd.DataFrame:
         """A row for each series' bias, momentum and spread, and for the series' correlation 1, 4 and 12 steps ahead."""
-        return self._summary.copy()
+        posterior = self.tree["posterior"].to_dataset()
+        shown = posterior.sel({AHEAD: _SUMMARISED_STEPS}) if AHEAD in posterior.dims else posterior
+        return summary.summary(summary.scalars(shown, map(str, shown.data_vars)))
 
     def forecast(
         self, horizon: int, covariates: pd.DataFrame | None = None, seed: int | None = None

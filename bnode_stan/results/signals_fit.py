@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -51,8 +50,7 @@ class SignalsFit(ForecasterFit):
         tables = [table for part in self.parts if (table := part.nowcast(levels)) is not None]
         return pd.concat(tables, ignore_index=True) if tables else None
 
-    @cached_property
-    def _summary(self) -> pd.DataFrame:
+    def summary(self) -> pd.DataFrame:
         return pd.concat({part.model.value: part.summary() for part in self.parts}, names=["variable"])
 
     def forecast(

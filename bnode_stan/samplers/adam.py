@@ -1,6 +1,5 @@
 """Adam, an optimiser for a target that has minibatches (Kingma and Ba, with Loshchilov and Hutter's weight decay)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,13 +21,7 @@ class Adam:
     """How hard the position is pulled towards zero, as a share of the rate."""
 
 
-def ascend(
-    target: Target,
-    start: Floats,
-    settings: Adam,
-    rng: Generator,
-    progress: Callable[[int], None] = lambda _: None,
-) -> tuple[Floats, Floats]:
+def ascend(target: Target, start: Floats, settings: Adam, rng: Generator) -> tuple[Floats, Floats]:
     """Climb the target's density, one random batch at a step.
 
     Returns the last position, and the root mean square of each coordinate's gradient near it.
@@ -47,5 +40,4 @@ def ascend(
         unbiased = np.sqrt(1 - _MEMORY**step) / (1 - _MOMENTUM**step)
         position *= 1 - rate * settings.decay
         position += rate * unbiased * mean / (np.sqrt(square) + 1e-7 * usual_length)
-        progress(step)
     return position, np.sqrt(square / (1 - _MEMORY**settings.steps))

@@ -22,6 +22,7 @@ from bnode_stan.fitting.executors import run_all
 from bnode_stan.fitting.methods.nuts import NutsSampling
 from bnode_stan.fitting.plan import Plan
 from bnode_stan.fitting.small_programs import sampled
+from bnode_stan.nowcasts.lateness import TELLING
 from bnode_stan.nowcasts.renewal import STEP, Counts, daily_weights, renewal
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.forecaster_fit import ForecasterFit
@@ -180,7 +181,7 @@ def _estimated(
         .reindex(range(max(first, _LEAST_COUNTS), -1, -1))
         .fillna({"share": 1, "doubt": 0})
     )
-    if (recent["value"].notna() & (recent["share"] > 0.02)).sum() < _LEAST_COUNTS:
+    if (recent["value"].notna() & (recent["share"] > TELLING)).sum() < _LEAST_COUNTS:
         raise InputError(
             f"R_t needs {_LEAST_COUNTS} recent counts, and {quoted(name or 'the table')} has fewer."
         )
