@@ -89,6 +89,6 @@ def exported(model: Model, frame: pd.DataFrame, horizon: int, seed: int) -> dict
     problem, starts = find_solver_and_starts(bound, 4, np.random.default_rng([seed, 0]), Workers(1))
     problem = _checked(bound.model, problem, starts[:2], seed)
     program = fit_program(problem, generate=True, horizon=horizon)
-    inits = InProcess(fit_program(problem)).constrain(starts[0]) | {"beta": np.empty(0)}
+    inits = InProcess(fit_program(problem)).constrain(starts[0]) | {"tempering_power": np.empty(0)}
     data = json.dumps(_plain(dict(program.data)))
     return {"model.stan": program.code, "data.json": data, "inits.json": json.dumps(_plain(inits))}

@@ -56,7 +56,7 @@ def fit_blocks(
     weight_data, weight_terms = weight_priors(parts.symbols)
     priors = [f"target += {term};" for term in ("-log_prior_mass", *_log_priors(parts))]
     fitted = [*path, *parts.path.path_priors(), *_likelihood(parts)]
-    fitted.append("target += (free_power ? beta[1] : power) * likelihood;")
+    fitted.append("target += (free_power ? tempering_power[1] : power) * likelihood;")
     if not parts.path.path_priors():  # then the prior alone needs no solve
         fitted = braced("if (free_power || power > 0)", fitted)
     data = [
@@ -83,7 +83,8 @@ def parameters(parts: Parts) -> list[Declaration]:
             parts.path.by_series.text(tree, 4) if tree else None for tree in (prior.lower, prior.upper)
         )
         named.append(replace(parts.declare(name), lower=lower, upper=upper))
-    return [*named, *parts.path.parameters(), Declaration("vector", "beta", ("free_power",))]
+    power = Declaration("vector", "tempering_power", ("free_power",), note="empty, unless tempering")
+    return [*named, *parts.path.parameters(), power]
 
 
 def _log_priors(parts: Parts) -> list[str]:

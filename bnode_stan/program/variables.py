@@ -79,7 +79,7 @@ class ParameterLayout:
         """Values for every Stan parameter. The named ones cover the middle `reach` of their priors evenly."""
         problem, path = self._problem, self._parts.path
         near_data = path.guess(problem, sketch)
-        found: list[Values] = [{"beta": [], **near_data} for _ in range(count)]
+        found: list[Values] = [{"tempering_power": [], **near_data} for _ in range(count)]
         for name, prior in problem.system.parameters.items():
             levels = 0.5 + reach * ((rng.permutation(count) + rng.random(count)) / count - 0.5)
             for values, value in zip(found, prior.quantile(levels[:, None], problem.known), strict=True):

@@ -48,7 +48,8 @@ class SplitStanTarget(StanTarget):
     """A program that keeps its likelihood apart from its prior.
 
     It has the data `power` (one over the temperature) and `free_power`, ends its parameters with
-    `vector[free_power] beta`, and adds `(free_power ? beta[1] : power) * log_likelihood` to its density.
+    `vector[free_power] tempering_power`, and adds
+    `(free_power ? tempering_power[1] : power) * log_likelihood` to its density.
 
     A program with an adaptive solver should also have the data `report_likelihood`. When that is 1, the log
     likelihood is its last generated quantity. The model block costs as much with or without the gradient

@@ -37,12 +37,12 @@ def split_program(parameters, prior, likelihood, functions="", temperature=1.0, 
     code = f"""
     functions {{ {functions} }}
     data {{ real power; int<lower=0, upper=1> free_power; {"int report_likelihood;" * reports} }}
-    parameters {{ {parameters}; vector[free_power] beta; }}
+    parameters {{ {parameters}; vector[free_power] tempering_power; }}
     model {{
       real log_likelihood = 0;
       target += {prior};
       if (free_power || power != 0) {{ {likelihood} }}
-      target += (free_power ? beta[1] : power) * log_likelihood;
+      target += (free_power ? tempering_power[1] : power) * log_likelihood;
     }}"""
     data = {"power": 1 / temperature, "free_power": 0}
     if reports:

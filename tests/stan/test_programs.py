@@ -61,7 +61,7 @@ def weights(drawn, network):
         )
         taken += size
     values[f"w_{network.name}_layer{len(network.shapes)}"] = drawn["last_raw"]
-    return {name: network.layers.prior_scale * x for name, x in values.items()} | {"beta": []}
+    return {name: network.layers.prior_scale * x for name, x in values.items()} | {"tempering_power": []}
 
 
 @pytest.mark.parametrize(
