@@ -19,6 +19,8 @@ from bnode_stan.problem.forcing import CASES, MAX_STEPS, Forcing, forcing
 from bnode_stan.problem.parameterisation import Parameterisation, plain
 from bnode_stan.problem.scales import Scales, medians
 
+USUAL_TOLERANCE = 1e-6
+
 
 @dataclass(frozen=True)
 class Stepping:
@@ -26,7 +28,7 @@ class Stepping:
 
     method: str  # rk4, rk45 or bdf
     step: float  # the longest that rk4 takes
-    tolerance: float = 1e-6
+    tolerance: float = USUAL_TOLERANCE
     max_steps: int = 10_000  # between two times, for the adaptive solvers
     floor: float = 1.0  # on their absolute tolerance, for states far smaller than the data and the starts
 

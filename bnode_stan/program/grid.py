@@ -12,7 +12,7 @@ from bnode_stan.model.expressions import evaluate
 from bnode_stan.model.system import TIME_NAME
 from bnode_stan.problem.dataset import MAX_COUNT, Points
 from bnode_stan.problem.forcing import MAX_STEPS
-from bnode_stan.problem.problem import Problem
+from bnode_stan.problem.problem import USUAL_TOLERANCE, Problem
 from bnode_stan.program.symbols import Symbols
 
 
@@ -167,8 +167,8 @@ class Grid:
     ) -> list[tuple[int, int, int]]:
         system, fresh = self.problem.system, cut.copy()
         fresh[0] = True
-        # A counted flow starts from zero at each step, as a difference of totals would lose its digits.
-        fresh |= bool(system.counted_flows)
+        # A difference of running totals loses digits, so a closer solve counts each step's flows from zero.
+        fresh |= bool(system.counted_flows) and self.problem.stepping.tolerance < USUAL_TOLERANCE
         fresh[np.roll(event, 1 if system.noisy_states else 0) > 0] = True
         for values in held:
             fresh[1:] |= np.diff(values, axis=0) != 0

@@ -50,7 +50,10 @@ class Adaptive(Solve):
         output += self.jumps.after_step("k + i")
         output += self.path.after_step("event[k + i - 1], c", "k + i - 1")
         kept = [of("now", state) for state in system.states]
-        kept += [f"solution[i, {n_states + row}]" for row in range(1, n_counted + 1)]
+        kept += [
+            f"solution[i, {row}] - (i > 1 ? solution[i - 1, {row}] : 0)"
+            for row in range(n_states + 1, n_states + n_counted + 1)
+        ]
         output.append(f"path[1:{len(kept)}, here + i] = [{', '.join(kept)}]';")
 
         piece = [
