@@ -1,6 +1,7 @@
 """stanli: Stan's NUTS, density and generated quantities, with no compiler."""
 
 import math
+import os
 import threading
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
@@ -21,6 +22,8 @@ from bnode_stan.engines.protocol import (
     explained,
 )
 
+# Sharing repeated subexpressions stops stanli from fusing a solver's steps, which gains far more.
+os.environ.setdefault("STANLI_NO_CSE", "1")
 _lowered = lru_cache(maxsize=16)(stanli.stan_to_mir)
 # stanli has an autodiff stack only on the thread that loaded it and on those that it starts; elsewhere it crashes.
 _LOADED_ON = threading.current_thread()

@@ -21,7 +21,7 @@ from bnode_stan.fitting.methods import sampling_for
 from bnode_stan.fitting.methods.base import Sampling
 from bnode_stan.fitting.plan import Plan
 from bnode_stan.fitting.progress import progress_bar
-from bnode_stan.fitting.solver_choice import MOST_ERROR, improved
+from bnode_stan.fitting.solver_choice import MOST_ERROR, cheapest, improved
 from bnode_stan.fitting.until_converged import diagnosed, sample_enough
 from bnode_stan.fitting.update import fit_forecaster
 from bnode_stan.fitting.warm_starts import Start, starting_points
@@ -117,6 +117,8 @@ def fit(
         problem, starts = starting_points(
             bound, start, chains, np.random.default_rng([seed, 0]), sampling.workers
         )
+        if sampling.local:
+            problem = cheapest(bound.model, problem, starts)
         problem, drawn, (output, future), diagnostics = _sampled(
             bound.model, problem, starts, sampling, horizon
         )

@@ -21,6 +21,7 @@ _CHECKED_DRAWS = 32
 _FINEST = 64  # steps to a reporting period, beyond which an adaptive solver is the cheaper
 _LEAST_TOLERANCE = 1e-12
 _STATE_ERROR = 1e-3  # of a state's largest value, which counts as MOST_ERROR
+_MOST_FIXED_STEPS = 2000  # that replace rk45; a longer program is slow to build
 
 
 def _densities(problem: Problem, positions: Floats) -> Floats:
@@ -64,12 +65,12 @@ def step_error(problem: Problem, positions: Floats) -> float:
     return math.inf
 
 
-def _tolerance_error(problem: Problem, positions: Floats) -> float:
-    """Of the likelihood's terms or of the states. Those are solved without derivatives, and so less closely."""
-    own, exact = (
-        InProcess(fit_program(variant, generate=True)).generate(positions, 1)
-        for variant in (problem, _tightened(problem))
-    )
+def _solved(problem: Problem, positions: Floats) -> dict[str, Floats]:
+    return InProcess(fit_program(problem, generate=True)).generate(positions, 1)
+
+
+def _errors(problem: Problem, own: dict[str, Floats], exact: dict[str, Floats]) -> tuple[Floats, Floats]:
+    """At each draw, the error in the likelihood's terms and the largest in a state, both on MOST_ERROR's scale."""
     with np.errstate(all="ignore"):
         terms = np.linalg.norm(own["log_lik"] - exact["log_lik"], axis=-1)
         rows = [row for row, tree in enumerate(problem.system.reported.values()) if isinstance(tree, Name)]
@@ -77,7 +78,13 @@ def _tolerance_error(problem: Problem, positions: Floats) -> float:
             np.abs(x[:, rows]).max(axis=-1) for x in (own["states"] - exact["states"], exact["states"])
         )
         states = np.where(sizes > 0, gaps / sizes, 0)
-    errors = np.maximum(terms, states.max(axis=-1, initial=0) * MOST_ERROR / _STATE_ERROR)
+    return terms, states.max(axis=-1, initial=0) * MOST_ERROR / _STATE_ERROR
+
+
+def _tolerance_error(problem: Problem, positions: Floats) -> float:
+    """Of the likelihood's terms or of the states. Those are solved without derivatives, and so less closely."""
+    own = _solved(problem, positions)
+    errors = np.maximum(*_errors(problem, own, _solved(_tightened(problem), positions)))
     # A draw that fails here needs closer tolerances. One that fails only under those tells nothing.
     errors = np.where(np.isnan(own["log_lik"]).any(axis=-1), np.inf, np.nan_to_num(errors))
     return float(np.quantile(errors, 0.5, method="higher"))
@@ -85,6 +92,33 @@ def _tolerance_error(problem: Problem, positions: Floats) -> float:
 
 def _tightened(problem: Problem) -> Problem:
     return problem.stepped(tolerance=problem.stepping.tolerance / 100, floor=problem.stepping.floor * 1e-4)
+
+
+def sensitivities(problem: Problem) -> int:
+    """How many copies of the system an adaptive solver adds for its gradient: one for each state and parameter."""
+    system = problem.system
+    return len(system.states) + len(system.mentioned(*system.rates) & set(system.parameters))
+
+
+def cheapest(model: Model, problem: Problem, positions: Floats, *, near_data: bool = True) -> Problem:
+    """With fixed steps in place of an rk45 that was not asked for, if they are accurate here and cost less.
+
+    rk45's cost grows with its `sensitivities`, so two fixed steps a reporting period are allowed for each. Steps
+    are counted, and never timed, so that a seed gives the same draws on a busy machine. Unless the positions are
+    `near_data`, the likelihood magnifies every error, and only the states are compared.
+    """
+    if model.solver != "auto" or problem.stepping.method != "rk45":
+        return problem
+    period, span = problem.data.clock.spacing.length, problem.data.points.numbers[-1] - problem.data.start
+    exact, count = _solved(_tightened(problem), positions), 1
+    while count <= 2 * sensitivities(problem) and count * span / period <= _MOST_FIXED_STEPS:
+        fixed = problem.stepped(method="rk4", step=period / count)
+        terms, states = _errors(problem, _solved(fixed, positions), exact)
+        # The margin leaves room for draws that move faster than these.
+        if (np.maximum(terms, states) <= MOST_ERROR / 4 if near_data else states <= 10 * MOST_ERROR).all():
+            return fixed
+        count = max(count + 1, round(1.4 * count))
+    return problem
 
 
 def may_refine(model: Model, problem: Problem) -> bool:

@@ -1,6 +1,7 @@
 """Where chains start: guesses from the priors and the data, optimised a little."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -9,7 +10,15 @@ from numpy.typing import NDArray
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.stanli import InProcess
 from bnode_stan.errors import InputError
-from bnode_stan.fitting.solver_choice import following, is_stiff, may_refine, refined, step_error
+from bnode_stan.fitting.solver_choice import (
+    cheapest,
+    following,
+    is_stiff,
+    may_refine,
+    refined,
+    sensitivities,
+    step_error,
+)
 from bnode_stan.model.expressions import names
 from bnode_stan.model.model import Model
 from bnode_stan.model.system import System
@@ -27,6 +36,7 @@ from bnode_stan.samplers.threads import Workers
 _SCREENED = 128  # prior draws tried, when the ODE is exact and its posterior may have many modes
 _CLIMBED = 12
 _GROSS_ERROR = 0.5  # nats, at a start; smaller errors are judged on the draws
+_MANY_SENSITIVITIES = 10  # from which the search for starts is quicker by fixed steps
 _NEGLIGIBLE = 8.0  # nats below the best mode
 
 
@@ -153,8 +163,14 @@ def find_solver_and_starts(
     if undecided and is_stiff(problem, probes):
         problem = problem.stepped(method="bdf")
     relaxed = _relaxed(model, problem)
+    search = partial(_find_starts, sketch=sketch, relaxed=relaxed, chains=chains, rng=rng, workers=workers)
+    if sensitivities(problem) >= _MANY_SENSITIVITIES:
+        quick = cheapest(model, problem, probes, near_data=False)
+        found = None if quick is problem else search(quick, given=given or {})
+        if found and step_error(quick, found[1][:1]) < _GROSS_ERROR and not is_stiff(problem, found[1]):
+            return following(problem, found[1]), found[1]
     while True:
-        found = _find_starts(problem, sketch, relaxed, chains, rng, workers, given or {})
+        found = search(problem, given=given or {})
         error = np.inf
         if found:
             problem, probes = following(*found), found[1]

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from bnode_stan.engines.blocks import Declaration
+from bnode_stan.engines.blocks import Declaration, braced
 from bnode_stan.model.expressions import ONE, Expression
 from bnode_stan.model.networks import Network
 from bnode_stan.model.system import scale
@@ -21,6 +21,7 @@ _ACTIVATIONS = {
 # What each turns into exactly 1. One more unit then serves the next biases, which saves copying the layer.
 _GIVES_ONE = {"tanh": 40.0, "sigmoid": 40.0, "relu": 1.0, "softplus": math.log(math.e - 1)}
 _SCALE_KINDS = ("centres", "spreads", "gains")
+_MOST_WRITTEN_OUT = 40  # weights
 
 
 def scale_declarations(symbols: Symbols) -> list[Declaration]:
@@ -100,6 +101,9 @@ def network_values(dialect: Dialect, trees: list[Expression]) -> list[str]:
     """Declare the outputs of each network that the trees read."""
     symbols, lines = dialect.symbols, []
     for network in symbols.system.networks_in(*trees):
+        if not dialect.width and sum(map(math.prod, network.shapes)) <= _MOST_WRITTEN_OUT:
+            lines += _unit_by_unit(dialect, network)
+            continue
         kind = (
             f"matrix[{network.outputs}, {dialect.width}]" if dialect.width else f"vector[{network.outputs}]"
         )
@@ -108,6 +112,23 @@ def network_values(dialect: Dialect, trees: list[Expression]) -> list[str]:
             f" * {last_hidden_layer(dialect, network)};"
         )
     return lines
+
+
+def _unit_by_unit(dialect: Dialect, network: Network) -> list[str]:
+    """Declare a small network's outputs by sums of scalars, which cost less than products of tiny matrices."""
+    of, outputs = dialect.symbols.of, dialect.symbols.of("net", network.name)
+    values, body = list(map(dialect.text, network.inputs)), []
+    for depth, (layer, (units, columns)) in enumerate(zip(network.layer_names, network.shapes, strict=True)):
+        read, weights = [f"in{depth + 1}_{number}" for number in range(1, columns)], of("layer", layer)
+        body += [f"real {name} = {value};" for name, value in zip(read, values, strict=True)]
+        factors = [*(f" * {name}" for name in read), ""]  # the bias comes last
+        sums = [
+            " + ".join(f"{weights}[{unit}, {column}]{factor}" for column, factor in enumerate(factors, 1))
+            for unit in range(1, units + 1)
+        ]
+        values = list(map(_ACTIVATIONS[network.layers.activation].format, sums))
+    body += [f"{outputs}[{unit}] = {text};" for unit, text in enumerate(sums, 1)]
+    return [f"vector[{network.outputs}] {outputs};", *braced("", body)]
 
 
 def weight_priors(symbols: Symbols) -> tuple[list[Declaration], list[str]]:

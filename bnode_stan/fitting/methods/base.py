@@ -30,6 +30,7 @@ class Sampling(ABC):
     settings_type: ClassVar[type]
     compiled = False  # whether CmdStan can run it
     one_point = False  # whether it gives one best point in place of draws
+    local = False  # whether it stays near its starts, so that a step that suits those will do
     first_draws = 1000  # over all chains; fewer would leave the outer quantiles to a handful
     budget = 2_000_000  # evaluations of the density, unless the user gives another
     ess = LEAST_ESS  # at which sampling may stop

@@ -102,6 +102,7 @@ class Optimising(DensitySampling):
 
 class WalkSampling(DensitySampling):
     settings_type, first_draws, budget = RandomWalk, 2000, 4_000_000
+    local = True
 
     def on_target(self, target: Target, starts: Floats, metric: Floats | None) -> Run:
         family, kernel = (
@@ -114,7 +115,7 @@ class WalkSampling(DensitySampling):
 
 
 class LangevinSampling(DensitySampling):
-    settings_type, first_draws = Langevin, 2000
+    settings_type, first_draws, local = Langevin, 2000, True
 
     def _batches(self, problem: Problem) -> list[StanProgram]:
         if not self.settings.minibatches:

@@ -17,7 +17,7 @@ from bnode_stan.samplers.stan_targets import StanTarget
 
 
 class NutsSampling(Sampling):
-    settings_type, compiled = Nuts, True
+    settings_type, compiled, local = Nuts, True, True
     _chains: NutsChains | None = None  # of the run before, whose tuning the next one takes over
 
     def fitted_model(self, model: Model) -> Model:

@@ -48,6 +48,13 @@ class FlowNoisePath(ExactPath):
         assert self.system.noise is not None
         return memory(self.system.noise)
 
+    @property
+    def _kick(self) -> str:
+        """The sd of the fresh noise that the centred flow takes in each interval."""
+        assert self.system.noise is not None
+        size = self.system.noise.sizes[self.form.centred[0].name]
+        return Dialect(self.symbols, None).text(size * call("sqrt", ONE - call("pow", self._keep, 2)))
+
     def _size_and_keep(self, flow: str) -> str:
         return f"{self.noise_size(flow)}, {Dialect(self.symbols, None).text(self._keep)}"
 
@@ -108,9 +115,10 @@ class FlowNoisePath(ExactPath):
         for flow in self.form.centred:
             given = f"n_intervals, {self.symbols.of('noise', flow.name)}, {self._size_and_keep(flow.name)}"
             lines.append(f"target += autoregression_log_density({given});")
-        return lines + [f"target += jacobians * sum(path[{self.rows}, interval_slot]);"] * bool(
-            self.form.column
-        )
+        if self.form.column:
+            standardised = f"sum(1 - pinned) * log({self._kick})"
+            lines.append(f"target += jacobians * (sum(path[{self.rows}, interval_slot]) + {standardised});")
+        return lines
 
     def future_noise(self, row: int, normals: str, before: str, fresh: str) -> str:
         given = f"{normals}, {before}[{row}], {fresh}, {self._size_and_keep(self.noisy[row - 1])}"
@@ -119,11 +127,9 @@ class FlowNoisePath(ExactPath):
     def arguments(self, prefix: str) -> dict[str, str]:
         # Only the fit's own grid, which has no prefix, is centred. A forecast passes the noise itself.
         found = {"data int centred": str(int(not prefix))} if self.form.centred else {}
-        if self.form.column and (noise := self.system.noise):
-            kick = noise.sizes[self.form.centred[0].name] * call("sqrt", ONE - call("pow", self._keep, 2))
-            text = Dialect(self.symbols, None).text
+        if self.form.column:
             found |= {"data vector span": f"{prefix}span", "data matrix pinned": "pinned"}
-            found |= {"real keep": text(self._keep), "real kick": text(kick)}
+            found |= {"real keep": Dialect(self.symbols, None).text(self._keep), "real kick": self._kick}
         return found
 
     def before_step(self, dialect: Dialect, at: str, record: str) -> list[str]:
@@ -169,7 +175,6 @@ class FlowNoisePath(ExactPath):
         exits = total(other.rate for other in self.system.flows if other.source == flow.target)
         lines = [*network_values(dialect, [flow.rate, exits]), f"{kind} pin = pinned[{at}];"]
         amount = given = f"{of('noise', flow.name)}[{at}]"
-        jacobian = "(1 - pin) * log(kick)"
         if is_infection(self.system, flow):  # as a share of those left, who can then never be overdrawn
             amount = f"({amount} + log({dialect.text(Name(str(flow.source)))}))"
         if flow.target and names(exits) and flow.target in names(flow.rate):
@@ -178,11 +183,10 @@ class FlowNoisePath(ExactPath):
                 f"{kind} damping = 1 + 0.5 * leaving {dialect.over} {dialect.text(Name(flow.target))};",
             ]
             amount = f"log(leaving) + ({amount} - log(leaving)) {dialect.over} damping"
-            jacobian += f" - pin {times} log(damping)"
+            lines.append(record.format(row=self.rows, value=f"-pin {times} log(damping)"))
         centred = f"{amount} - log(span[event[k]] * ({dialect.full(flow.rate)}))"
         standardised = f"keep * log({of('boost', flow.name)}) + kick * {given}"
         return [
             *lines,
-            record.format(row=self.rows, value=jacobian),
             f"{kind} {of('taken', flow.name)} = pin {times} ({centred}) + (1 - pin) {times} ({standardised});",
         ]

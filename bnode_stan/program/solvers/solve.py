@@ -101,7 +101,10 @@ class Solve(ABC):
 
     def rates(self, dialect: Dialect) -> list[str]:
         """Declare each flow's and equation's rate at the present x, t and covariates."""
-        of, lines = self.symbols.of, network_values(dialect, self.system.rates)
+        return [*network_values(dialect, self.system.rates), *self._rates_given_networks(dialect)]
+
+    def _rates_given_networks(self, dialect: Dialect) -> list[str]:
+        of, lines = self.symbols.of, []
         for flow in self.system.flows:
             boost = f" {dialect.times} {of('boost', flow.written)}" if flow.written in self.path.noisy else ""
             text = f"({dialect.full(flow.rate)})" if boost else dialect.full(flow.rate)
