@@ -2,6 +2,8 @@
 // The epidemic model of bnode_stan, for one series of counts: new cases, or people ill now.
 //   infection = R0 * gamma * exp(network + noise) * (1 + I / most)^-damping * (I + seeding) * S / N
 //   removal   = gamma * I, and for prevalence also a network's output and noise
+// New cases cannot tell the generation time. For them R0 is only the balance of infection and removal, and no
+// reproduction number, unless gamma_prior is your own. For prevalence among up to 10000, I has 3 stages.
 // Immunity wanes in a year, the noise is autoregressive, and a small share of the reports is faulty.
 // People move by flows, so no compartment goes negative and the total is kept. Time is in days.
 functions {
@@ -130,21 +132,23 @@ functions {
     return [1, 2, 2, 1]' / 6.0;
   }
 
-  // The rates of infection, removal and waning, at x = [S, I, R]'. level: the first two for each person ill,
+  // The rate of leaving each of x = [S, each stage of I, R]'. level: infection and removal for each person ill,
   // before the network. `last` holds the gain too.
   vector flows(vector x, vector level, vector weights, matrix last, data array[] int hidden, data int activation,
                data vector centre, data vector spread, data real population, data real most) {
     real left = population > 0 ? x[1] / population : 1;
-    vector[2] inputs = [log1p(x[2]), left]';
+    int n = rows(x);
+    real ill = sum(x[2:n - 1]);
+    vector[2] inputs = [log1p(ill), left]';
     vector[rows(last)] outputs = last * hidden_features(to_matrix((inputs[1:rows(centre)] - centre) ./ spread),
                                                         weights, hidden, activation)[:, 1];
-    return [level[1] * exp(outputs[1] - 0.2 * log1p(x[2] / most)) * (x[2] + 0.05) * left,
-            level[2] * (rows(last) > 1 ? exp(outputs[rows(last)]) : 1) * x[2],
-            x[3] / 365]';
+    real infection = level[1] * exp(outputs[1] - 0.2 * log1p(ill / most)) * (ill + 0.05) * left;
+    real onward = (n - 2) * level[2] * (rows(last) > 1 ? exp(outputs[rows(last)]) : 1);
+    return append_row(infection, append_row(onward * x[2:n - 1], x[n] / 365));
   }
 
-  // A column for each period, with S, I and R at its end, its new infections, its noise on infection, and the
-  // log Jacobian of that noise. `interval` numbers each period's interval of noise.
+  // A column for each period, with S, I and R at its end, its new infections, its noise on infection, the
+  // log Jacobian of that noise, and each stage of I. `interval` numbers each period's interval of noise.
   // Large counts pin the noise down, so in a pinned interval `given` is about the log of the infections, which
   // mixes far better. Elsewhere it is the standardised innovation.
   matrix run(vector from, real noise_before, vector given, vector removal_noise, data vector pinned,
@@ -152,14 +156,17 @@ functions {
              real gamma, real kick, data real keep, vector weights, matrix last, data array[] int hidden,
              data int activation, data vector centre, data vector spread, data real population,
              data real most) {
-    real closed = population > 0;
+    int n = rows(from);
     real h = period / n_substeps;
-    matrix[3, 3] moves = [[-closed, 0, closed], [1, -1, 0], [0, closed, -closed]];
+    array[n] int previous = append_array({n}, linspaced_int_array(n - 1, 1, n - 1));
+    vector[n] moves = rep_vector(1, n);  // with no population, S and R stay empty
     vector[4] reach = append_row(rk4_offsets()[2:4], 0);
     vector[4] share = rk4_weights();
-    matrix[6, size(interval)] path;
-    vector[3] x = from;
+    matrix[4 + n, size(interval)] path;
+    vector[n] x = from;
     real noise = noise_before;
+    moves[1] = population > 0;
+    moves[n] = population > 0;
     for (p in 1:size(interval)) {
       int k = interval[p];
       vector[2] level = gamma * [R0, exp(removal_noise[k])]';
@@ -167,7 +174,7 @@ functions {
       real infections = 0;
       if (p == 1 || k != interval[max(p - 1, 1)]) {
         if (pinned[k] > 0) {
-          vector[3] amounts = span[k] * flows(x, gamma * [R0, 1]', weights, last, hidden, activation, centre,
+          vector[n] amounts = span[k] * flows(x, gamma * [R0, 1]', weights, last, hidden, activation, centre,
                                               spread, population, most);
           real damping = 1 + 0.5 * amounts[2] / x[2];  // allows for growth within the interval
           noise = log(amounts[2] / amounts[1]) + (given[k] - log(amounts[2])) / damping;
@@ -179,21 +186,22 @@ functions {
       }
       level[1] *= exp(noise);
       for (substep in 1:n_substeps) {
-        vector[3] moved = rep_vector(0, 3);
-        vector[3] at = x;
+        vector[n] moved = rep_vector(0, n);
+        vector[n] at = x;
         for (stage in 1:4) {
-          vector[3] amounts = h * flows(at, level, weights, last, hidden, activation, centre, spread, population,
+          vector[n] amounts = h * flows(at, level, weights, last, hidden, activation, centre, spread, population,
                                         most);
           moved += share[stage] * amounts;
-          at = fmax(x + reach[stage] * (moves * amounts), 1e-3 * x);
+          at = fmax(x + reach[stage] * (moves .* (amounts[previous] - amounts)), 1e-3 * x);
         }
-        x = fmax(x + moves * moved, 1e-9 * x);  // the floors act only if the step is too long
+        // The floors act only if the step is too long.
+        x = fmax(x + moves .* (moved[previous] - moved), 1e-9 * x);
         if (population > 0) {
           x *= population / sum(x);
         }
         infections += moved[1];
       }
-      path[:, p] = append_row(x, [infections, noise, log_jacobian]');
+      path[:, p] = append_row([x[1], sum(x[2:n - 1]), x[n], infections, noise, log_jacobian]', x[2:n - 1]);
     }
     return path;
   }
@@ -234,6 +242,7 @@ data {
 }
 transformed data {
   int n_inputs = 1 + (prevalence && population > 0);
+  int n_stages = prevalence && population > 0 && population <= 10000 ? 3 : 1;
   int n_periods = n_times - prevalence;  // incidence starts a period before the first time
   int n_intervals = max((2 * n_periods + noise_periods - 1) %/% (2 * noise_periods), 1);
   int n_future = max((horizon + noise_periods - 1) %/% noise_periods, 1);
@@ -309,7 +318,8 @@ transformed parameters {
   if (prevalence) {
     removal_path = autoregression(n_intervals, 1, removal_raw, [0], 1, removal_noise, keep)[:, 1];
   }
-  matrix[6, n_periods] path = run([fmax(population - I0, 0), I0, 0]', 0, infection_raw + pinned .* log(amount),
+  matrix[6 + n_stages, n_periods] path = run(append_row([fmax(population - I0, 0), I0]', rep_vector(0, n_stages)),
+                                  0, infection_raw + pinned .* log(amount),
                                   removal_path, pinned, interval, span, period, n_substeps, R0, gamma,
                                   infection_noise * sqrt(1 - square(keep)), keep, prior_scale * hidden_raw,
                                   gain * prior_scale * last_raw, hidden, activation, centre[1:n_inputs],
@@ -345,7 +355,8 @@ generated quantities {
     matrix[n_future, 2] z = noisy * to_matrix(gaussians_rng(2 * n_future), n_future, 2);
     vector[n_future] removal = prevalence * autoregression(n_future, 1, z[:, 2:2], [removal_path[n_intervals]], 0,
                                                            removal_noise, keep)[:, 1];
-    matrix[6, horizon] ahead = run(path[1:3, n_periods], path[5, n_periods], z[:, 1], removal,
+    vector[2 + n_stages] now = append_row(path[1, n_periods], append_row(path[7:, n_periods], path[3, n_periods]));
+    matrix[6 + n_stages, horizon] ahead = run(now, path[5, n_periods], z[:, 1], removal,
                                    rep_vector(0, n_future), future_interval, span, period, 2 * n_substeps, R0,
                                    gamma, infection_noise * sqrt(1 - square(keep)), keep,
                                    prior_scale * hidden_raw, gain * prior_scale * last_raw, hidden, activation,

@@ -116,7 +116,7 @@ class Modelling:
     incomplete: int | None = None
     """How many of the last periods are still filling up, if nothing more is known."""
     epidemic: bool = False
-    """Fit the built-in epidemic model, which has compartments and R_t."""
+    """Fit the built-in epidemic model, which has compartments and scenarios."""
     population: float | None = None
     """How many people there are. If they may run out, the epidemic model runs."""
     prevalence: bool = False

@@ -16,7 +16,7 @@ from bnode_stan.data.spacing import spacing
 from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.draws.summary import by_series
 from bnode_stan.errors import InputError
-from bnode_stan.model.expressions import Name
+from bnode_stan.model.presets import assumes_generation_time
 from bnode_stan.model.structure import change
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.forecaster_fit import ForecasterFit
@@ -35,6 +35,8 @@ class Outlook:
     Its peak is that of the reported values, seen and forecast, in a single period. `peak_passed` is the chance that
     no forecast value is above the highest seen, `peak_at_horizon` the chance that the last is the highest, so that
     the peak may lie beyond it, and `passes_threshold` the chance that some forecast value is above the threshold.
+    `growth` is the median rate at the last time seen, or for the forecaster over the next step. `doubling_time` is
+    log(2) over it, in the same unit, and is negative for a halving time.
     """
 
     rates: Curves
@@ -56,12 +58,14 @@ class Outlook:
 def outlook(
     fit: Fit | ForecasterFit, horizon: int, *, threshold: float | None = None, infectious: str = "I"
 ) -> Outlook:
-    """The growth rate, the peak and the chance of passing a level; and R_t, if the model has compartments.
+    """The growth rate, the peak and the chance of passing a level; and R_t, if the model has a generation time.
 
-    In a model, R_t is the largest eigenvalue of the next-generation matrix, over every stage of the infection, and
-    growth is the compartment's relative change in a unit of time, which is a day for dates. For the pretrained
-    forecaster, growth is that of the reports from one period to the next, or from week to week for daily data, in the
-    same unit. Its peak is sought from half a year back, so that it is the peak of the present wave.
+    The forecaster has none. Nor has the epidemic model of new cases, unless you set its `gamma`: for those, `rt`
+    takes one. In any other model, R_t is the largest eigenvalue of the next-generation matrix, over every stage of
+    the infection, and growth is the compartment's relative change in a unit of time, which is a day for dates. For
+    the pretrained forecaster, growth is that of the reports from one period to the next, or from week to week for
+    daily data, in the same unit. Its peak is sought from half a year back, so that it is the peak of the present
+    wave.
 
     Parameters
     ----------
@@ -95,12 +99,13 @@ def outlook(
         raise InputError(
             f'The model has no compartment "{infectious}". {suggestion(infectious, system.compartments)}'
         )
-    growth = curves(along, {"growth": change(system, infectious) / Name(infectious)})
-    rates = replace(
-        growth, draws={"R_t": along.labelled(reproduction_number(along, infectious))} | growth.draws
-    )
+    rates = curves(along, {"growth": change(system, infectious) / system.reported[infectious]})
+    if not assumes_generation_time(fit.model):
+        r_t = along.labelled(reproduction_number(along, infectious))
+        rates = replace(rates, draws={"R_t": r_t} | rates.draws)
     assert along.future is not None
-    return Outlook(rates, _peaks(fit.seen_per_period(), along.future, system.observations, threshold))
+    peaks = _peaks(fit.seen_per_period(), along.future, system.observations, threshold)
+    return Outlook(rates, _with_doubling(peaks, rates.draws["growth"].isel({TIME: -horizon - 1})))
 
 
 def _of_forecaster(fit: ForecasterFit, horizon: int, threshold: float | None) -> Outlook:
@@ -126,7 +131,17 @@ def _of_forecaster(fit: ForecasterFit, horizon: int, threshold: float | None) ->
         {TIME: slice(-horizon - 1, None)}
     )
     rates = Curves({"growth": growth}, seen[TIME].to_numpy()[-1])
-    return Outlook(rates, _peaks(seen, future, [fit.model.value], threshold))
+    peaks = _peaks(seen, future, [fit.model.value], threshold)
+    return Outlook(rates, _with_doubling(peaks, growth.isel({TIME: 1})))
+
+
+def _with_doubling(table: pd.DataFrame, growth: xr.DataArray) -> pd.DataFrame:
+    """`growth` has draws of one time, for each series if there are several."""
+    median = growth.median("draw")
+    found = table.assign(
+        growth=(median.sel({SERIES: list(table[SERIES])}) if median.ndim else median).to_numpy()
+    )
+    return found.assign(doubling_time=math.log(2) / found["growth"])
 
 
 def _peaks(

@@ -123,7 +123,8 @@ def epidemic_data(model: bnode.Model, frame: pd.DataFrame, horizon: int) -> dict
         "weekdays": int(any("weekday" in name for name in problem.system.parameters)),
         "noise_periods": round(problem.scales[NOISE_STEP.text] / period),
         "n_substeps": 2,
-        **{f"{name}_prior": lognormal(problem, name) for name in ("R0", "gamma", "phi")},
+        "R0_prior": lognormal(problem, "balance" if problem.system.counted_flows else "R0"),
+        **{f"{name}_prior": lognormal(problem, name) for name in ("gamma", "phi")},
         "infection_noise_prior": lognormal(problem, sizes[0]),
         "removal_noise_prior": lognormal(problem, sizes[-1]),
         "gain": problem.scales["gains(rates)"][0],
@@ -159,7 +160,7 @@ def preset_numbers() -> dict[str, str]:
         f"{name}_usual": "; ".join(
             dict.fromkeys(listed(lognormal(p, name)) for p in both if name in p.system.parameters)
         )
-        for name in ("R0", "gamma", "phi", "process_noise_S_I", "process_noise_I_R")
+        for name in ("balance", "R0", "gamma", "phi", "process_noise_S_I", "process_noise_I_R")
     }
     incidence = both[0]
     return usual | {
@@ -172,6 +173,8 @@ def preset_numbers() -> dict[str, str]:
         "first_offset": str(presets.FIRST_OFFSET),
         "peak_offset": str(presets.PEAK_OFFSET),
         "immune_days": str(presets.IMMUNE_DAYS),
+        "stages": str(presets.STAGES),
+        "staged_population": str(presets.STAGED_POPULATION),
         "least_pinning_count": str(LEAST_PINNING_COUNT),
         "stage_floor": STAGE_FLOOR,
         "step_floor": STEP_FLOOR,

@@ -77,22 +77,25 @@ def test_the_epidemic_model_follows_scipy(population, prevalence, solver):
     size = population or 1e30
     most = (frame["cases"].max() + 5) * (1 if prevalence else 0.6)
 
+    ratio, later = drawn["p_R0" if prevalence else "p_balance"], [0, 0] * (population == 763)
+
     def field(_, x, noise):
-        susceptible, ill, removed, _ = x
+        susceptible, *stages, removed, _ = x
+        ill = sum(stages)
         rates = np.append(
             net([np.log(ill + 1), *[susceptible / size] * bool(population and prevalence)]) + noise, 0
         )
         rates[0] -= 0.2 * np.log1p(ill / most)
-        infection = drawn["p_R0"] * drawn["p_gamma"] * np.exp(rates[0]) * (ill + 0.05) * susceptible / size
-        removal = drawn["p_gamma"] * np.exp(rates[1]) * ill
-        return [removed / 365 - infection, infection - removal, removal - removed / 365, infection]
+        infection = ratio * drawn["p_gamma"] * np.exp(rates[0]) * (ill + 0.05) * susceptible / size
+        onward = drawn["p_gamma"] * np.exp(rates[1]) * len(stages) * np.array(stages)
+        return [*-np.diff([removed / 365, infection, *onward, removed / 365]), infection]
 
-    state, expected = [size - drawn["p_I0"], drawn["p_I0"], 0, 0], [drawn["p_I0"]] * prevalence
+    state, expected = [size - drawn["p_I0"], drawn["p_I0"], *later, 0, 0], [drawn["p_I0"]] * prevalence
     for noise in np.transpose(noises):
         state = oracle.solve(
-            lambda t, x, noise=noise: field(t, x, noise), [*state[:3], 0], [0, 1 if prevalence else 7]
+            lambda t, x, noise=noise: field(t, x, noise), [*state[:-1], 0], [0, 1 if prevalence else 7]
         )[:, 0]
-        expected.append(state[1] if prevalence else state[3])
+        expected.append(sum(state[1:-2]) if prevalence else state[-1])
     np.testing.assert_allclose(drawn["mean_cases"], expected, rtol=1e-5)
 
 
@@ -138,7 +141,7 @@ def test_prior_draws_of_closed_flows_stay_positive_and_keep_their_total(model, f
     refined = run_forward(problem, values, problem.data.points, 1, from_start=True)["future_states"]
     for states in (coarse, refined):
         assert states.min() >= 0
-        np.testing.assert_allclose(states.sum(axis=1), total, rtol=1e-10)
+        np.testing.assert_allclose(states[:, :3].sum(axis=1), total, rtol=1e-10)  # any stages follow
 
 
 def test_series_advance_together_as_they_would_alone():

@@ -143,8 +143,9 @@ def test_the_epidemic_has_the_packages_likelihood_and_trend(model, frame):
     position[5] += np.log(np.log(data["population"] / 10)) if data["population"] else 0  # I0, below its bound
     drawn, system, of = theirs.generate(position, 1), problem.system, ParameterLayout(problem).symbols.of
     values = weights(drawn, system.networks[0]) | {
-        f"p_{x}": drawn[x] for x in ("R0", "gamma", "I0", "phi", "faulty")
+        f"p_{x}": drawn[x] for x in ("gamma", "I0", "phi", "faulty")
     }
+    values["p_R0" if data["prevalence"] else "p_balance"] = drawn["R0"]
     waves = [name for name in system.parameters if "weekday" in name]
     values |= {f"p_{name}": drawn["weekday_waves"][i] for i, name in enumerate(waves)}
     ends = np.searchsorted(problem.data.points.numbers[data["prevalence"] :], problem.knots)

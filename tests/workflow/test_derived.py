@@ -1,10 +1,12 @@
 """Derived quantities, learned terms, formulas, outlooks and scenarios."""
 
+from pathlib import Path
+
 import numpy as np
 import oracle
 import pandas as pd
 import pytest
-from models import decay, decay_data, shares, shares_model
+from models import decay, decay_data, shares, shares_model, weekly_wave
 
 import bnode_stan as bnode
 
@@ -156,11 +158,22 @@ def test_r_t_is_that_of_the_next_generation_matrix(flows, expected):
     np.testing.assert_allclose(bnode.outlook(fit, 1).rates.draws["R_t"][0, :3], wanted, rtol=1e-4)
 
 
-def test_the_built_in_model_has_an_outlook(rising):
+def test_new_cases_alone_give_growth_and_a_doubling_time_but_no_reproduction_number(rising):
     found = bnode.outlook(rising, 4)
-    ratio = bnode.derive(rising, "flow(S, I) / flow(I, R)", 4).draws.popitem()[1]
+    assert list(found.rates.draws) == ["growth"]
+    assert "R0" not in rising.summary().index
+    growth = found.rates.draws["growth"]
+    assert growth.isel(time=5).quantile(0.05) > 0
+    assert found.table["doubling_time"].item() == pytest.approx(np.log(2) / growth.isel(time=7).median())
+    saved = bnode.load(Path(__file__).parents[1] / "results" / "saved" / "epidemic_format2.nc")
+    assert list(bnode.outlook(saved, 1).rates.draws) == ["growth"]
+
+
+def test_the_built_in_model_has_r_t_once_its_stay_is_given():
+    fit = bnode.fit(bnode.epidemic(population=1e5).fix({"gamma": 0.2}), weekly_wave(8), **SHORT)
+    found = bnode.outlook(fit, 4)
+    ratio = bnode.derive(fit, "flow(S, I) / flow(I, R)", 4).draws.popitem()[1]
     np.testing.assert_allclose(found.rates.draws["R_t"], ratio)
-    assert found.rates.draws["R_t"].isel(time=5).quantile(0.05) > 1
     assert len(found.plot()) == 2
 
 
