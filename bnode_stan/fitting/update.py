@@ -1,5 +1,6 @@
 """Fitting the pretrained forecaster: the network reads the table, and NUTS updates it on its own past errors."""
 
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 import numpy as np
@@ -18,8 +19,9 @@ from bnode_stan.draws.verdict import Finding, Verdict
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.methods.base import Sampling
-from bnode_stan.fitting.nowcast import nowcast
+from bnode_stan.fitting.nowcast import Nowcast, nowcast, vintages_in
 from bnode_stan.fitting.small_programs import sampled
+from bnode_stan.nowcasts.ladder import Triangle
 from bnode_stan.pretrained.library import functions_block, stan, stan_file
 from bnode_stan.pretrained.model import Forecaster
 from bnode_stan.pretrained.panel import MOST_STEPS, steps_in_block
@@ -41,6 +43,16 @@ from bnode_stan.wording import quoted
 _WATCHED_SERIES = 10  # The least of thousands of rough estimates of an ESS would always be too low.
 
 
+@dataclass(frozen=True)
+class Signal:
+    """One column to forecast: its settled forecaster, its latest values as a table and laid out, and its vintages."""
+
+    model: Forecaster
+    table: pd.DataFrame
+    laid: Laid
+    vintages: Triangle | None
+
+
 def fit_forecaster(
     model: Forecaster, frame: pd.DataFrame, sampling: Sampling, horizon: int, others: list[str]
 ) -> ForecasterFit:
@@ -51,24 +63,34 @@ def fit_forecaster(
             f"The pretrained forecaster takes no {unsuited[0]}. Leave it out, or fit the epidemic model."
         )
     frame = model.recent(frame)
-    if not model.more:
-        return _fit_column(model, frame, laid_out(model, latest(frame)), sampling)
-    signals, last = model.signals(frame), last_period(latest(frame), model.columns, spacing(frame[TIME]))
-    laid = [laid_out(one, latest(own), last=last) for one, own in signals]
-    parts = [
-        _fit_column(*signals[n], laid[n].beside(laid[0 if n else 1]), sampling) for n in range(len(laid))
+    last = last_period(latest(frame), model.columns, spacing(frame[TIME])) if model.more else None
+    signals = []
+    for one, own in model.signals(frame) if model.more else [(model, frame)]:
+        laid = laid_out(one, table := latest(own), last=last)
+        signals.append(Signal(one, table, laid, vintages_in(own, one.value, laid)))
+    parts = fit_signals(signals, sampling)
+    return SignalsFit.of(model, latest(frame), parts) if model.more else parts[0]
+
+
+def fit_signals(signals: list[Signal], sampling: Sampling) -> list[ForecasterFit]:
+    """The first reads the second beside it, as its nowcast completes it, and each of the others reads the first."""
+    recents = [nowcast(x.model, x.laid, x.vintages, sampling) for x in signals]
+    whole = [
+        replace(x.laid, panel=recent.completed(x.laid.panel)) if recent else x.laid
+        for x, recent in zip(signals, recents, strict=True)
     ]
-    return SignalsFit.of(model, latest(frame), parts)
+    if len(whole) > 1:
+        whole = [own.beside(whole[0 if n else 1]) for n, own in enumerate(whole)]
+    return [_fit_signal(*parts, sampling) for parts in zip(signals, whole, recents, strict=True)]
 
 
-def _fit_column(model: Forecaster, frame: pd.DataFrame, laid: Laid, sampling: Sampling) -> ForecasterFit:
-    plan, recent = sampling.plan, nowcast(model, frame, laid, sampling)
-    reader = Reader(
-        recent.completed(np.median(recent.draws, axis=(0, 1))) if recent else laid.panel, model.weights
-    )
+def _fit_signal(signal: Signal, whole: Laid, recent: Nowcast | None, sampling: Sampling) -> ForecasterFit:
+    model, table, laid, plan = signal.model, signal.table, signal.laid, sampling.plan
+    reader = Reader(whole.panel, model.weights)
     hindsight = reader.hindsight()
     groups, diagnostics = _updated(hindsight, laid, sampling)
-    groups |= _projections(recent.projection(model.weights) if recent else reader.ahead(), hindsight, laid)
+    ahead = recent.projection(whole.panel, model.weights) if recent else reader.ahead()
+    groups |= _projections(ahead, hindsight, laid)
     if recent:
         groups["nowcast"] = recent.group(laid.times)
         diagnostics = diagnostics if recent.diagnostics.converged else recent.diagnostics
@@ -78,8 +100,7 @@ def _fit_column(model: Forecaster, frame: pd.DataFrame, laid: Laid, sampling: Sa
     groups["observed_data"] = seen.to_dataset(name=tree_name(model.value))
     for name in [name for name in groups if SERIES in groups[name].dims]:
         named = groups[name].assign_coords({SERIES: laid.names.to_numpy(dtype=str)})
-        groups[name] = named if SERIES in frame else named.squeeze(SERIES, drop=True)
-    table = latest(frame)
+        groups[name] = named if SERIES in table else named.squeeze(SERIES, drop=True)
     tree = xr.DataTree.from_dict(groups | {"constant_data": datasets.frame_dataset(table)})
     verdict = _judged(model, tree, laid, diagnostics, recent.findings if recent else [])
     tree.attrs = {"sampler": "nuts", "engine": plan.engine, "seed": str(plan.seed), "verdict": verdict.state}

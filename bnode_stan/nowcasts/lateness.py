@@ -1,27 +1,33 @@
 """What is known of late reports, from vintages or from the user's word, and the final values that follow from it."""
 
 from dataclasses import dataclass, replace
-from functools import cache
-from importlib.resources import files
 
 import numpy as np
 from numpy.random import Generator
 from scipy.special import gammainc
 
 from bnode_stan.arrays import Floats
-from bnode_stan.engines.functions import StanFunctions
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.nowcasts.ladder import Triangle
+from bnode_stan.nowcasts.library import functions, stan_file
 from bnode_stan.pretrained.network import Prior
 from bnode_stan.pretrained.panel import MOST_STEPS, Panel, steps_in_block
 from bnode_stan.pretrained.paths import Adjustments, Scale, draw_paths
 from bnode_stan.pretrained.projection import Reader
 from bnode_stan.pretrained.tables import LEAST_VALUES
 
-ERROR_PARAMETERS = ("delay_error", "delay_error_power", "count_noise", "delay_bias")
+ERROR_PARAMETERS = (
+    "delay_error",
+    "delay_error_power",
+    "count_noise",
+    "delay_bias",
+    "holiday_bias",
+    "holiday_error",
+)
 _SETTLED = 0.002  # the open share below which a value counts as final
 TELLING = 0.02  # the least share of a value that says anything about the whole
 _MOST_ERRORS, _ERRORS_WORTH = 1500, 150  # that are fitted, and as how many independent ones they count
+_MISHAPS, _MISHAP_SIZE = 0.03, 1.5  # their share of the first reports, and their mean error in logs
 _WIDEST = 1.0  # the largest standard deviation of a log error
 
 
@@ -35,14 +41,16 @@ class Lateness:
     open: Floats
     rising: np.ndarray
     """Where hardly any of the change to come is downwards."""
+    holiday: float = 0.0
+    """How far the latest reports were upset by one, from 0 to 1."""
 
     @classmethod
     def by_age(cls, share: Floats, open_: Floats, panel: Panel) -> "Lateness":
         """From rows that start with the latest period. Periods that have settled are left out."""
         count = min(np.flatnonzero((open_ > _SETTLED).any(axis=1)).max(initial=-1) + 1, len(panel.ends))
         shape = count, panel.values.shape[1]
-        parts: list[np.ndarray] = [share, open_, share <= 1 - 0.9 * open_]
-        return cls(*(np.broadcast_to(x[:count][::-1], shape) for x in parts))
+        share, open_ = (np.broadcast_to(x[:count][::-1], shape) for x in (share, open_))
+        return cls(share, open_, share <= 1 - 0.9 * open_)
 
     @classmethod
     def unknown(cls, periods: int, panel: Panel) -> "Lateness":
@@ -73,21 +81,12 @@ def least_values(panel: Panel) -> Floats:
     )
 
 
-def stan_file(name: str) -> str:
-    return (files(__package__) / f"{name}.stan").read_text(encoding="utf-8")
-
-
-@cache
-def _functions() -> StanFunctions:
-    return StanFunctions(stan_file("errors"))
-
-
-def errors_program(triangle: Triangle | None, panel: Panel) -> StanProgram:
+def errors_program(triangle: Triangle | None) -> StanProgram:
     """The posterior of the ladder's errors, from its earlier ones. With none, it is their prior."""
     data: dict[str, np.ndarray] = dict.fromkeys(
-        ["error", "open", "share", "size", "resolved"], np.ones(1)
+        ["error", "open", "share", "size", "holiday", "resolved"], np.ones(1)
     ) | {"weight": np.zeros(1)}
-    past = triangle.past_errors(least_values(panel)) if triangle else None
+    past = triangle.past_errors() if triangle else None
     if triangle and past is not None and len(past):
         past = past.query(f"resolved > 0.5 and open > {_SETTLED} and share > {TELLING} and size >= 0")
         weight = 0.5 ** (past["ago"] / (30 if triangle.daily else 15)) * np.sqrt(past["open"])
@@ -127,17 +126,21 @@ def final_values(
     size = np.nan_to_num(ladder) + least
     size[count - young :] = np.sqrt(size[count - young :] * (np.median(expected, axis=0) + least))
     arguments = {"open": late.open, "share": late.share.clip(TELLING), "size": size / (2 * least)}
-    sizes = _functions().call("error_sizes", raw=raw, **{name: x.ravel() for name, x in arguments.items()})
+    arguments["holiday"] = np.full(size.shape, late.holiday)
+    sizes = functions("errors").call(
+        "error_sizes", raw=raw, **{name: x.ravel() for name, x in arguments.items()}
+    )
     bias, drift, noise = np.reshape(sizes, (3, len(raw), *reported.shape))
-    # Half of the drift's variance is shared by all periods and series. Mixing the scale makes the errors Laplace ones.
+    # Half of the drift's variance is shared by all periods and series. A random scale gives the tails of t.
     shared, own, counted = rng.standard_normal((len(raw), 1, 1)), *rng.standard_normal((2, *bias.shape))
     errors = drift.clip(max=_WIDEST) * (shared + own) / np.sqrt(2) + noise.clip(max=_WIDEST) * counted
-    logs = np.log(ladder + least) + bias + np.sqrt(rng.exponential(size=(len(raw), 1, 1))) * errors
+    tails = np.sqrt(3 / rng.chisquare(3, (len(raw), 1, len(least)))).clip(max=6)
+    logs = np.log(ladder + least) + bias + tails * errors
 
     for series in range(len(least) if young > 0 else 0):
         paths, known = np.log(expected[:, :, series] + least[series]), telling[count - young :, series]
         logs[:, count - young :, series] = _conditioned(
-            paths, logs[:, count - young :, series][:, known], known
+            paths, logs[:, count - young :, series][:, known], known, rng
         )
     values = (np.exp(logs) - least).clip(0, ceiling)
     floor = np.where(late.rising, reported, np.nan)
@@ -157,10 +160,21 @@ def _expected(panel: Panel, ladder: Floats, young: int, draws: int, prior: Prior
     )
 
 
-def _conditioned(paths: Floats, measured: Floats, known: np.ndarray) -> Floats:
-    """Move each path towards its own draw of the measurements, as far as their variances say (Matheron's rule)."""
+def _conditioned(paths: Floats, measured: Floats, known: np.ndarray, rng: Generator) -> Floats:
+    """Move each path towards its own draw of the measurements, as far as their variances say (Matheron's rule).
+
+    A measurement far from every path may be a mishap, such as a batch of reports that was lost or sent twice. Each
+    path ignores it with the chance that it is one.
+    """
     if not known.any():
         return paths
     spread = np.atleast_2d(np.cov(paths.T)) + 1e-3 * np.eye(len(known))
-    gain = np.linalg.solve(spread[np.ix_(known, known)] + np.cov(measured.T), spread[known])
-    return np.asarray(paths + (measured - paths[:, known]) @ gain)
+    joint = spread[np.ix_(known, known)] + np.cov(measured.T)
+    width, miss = np.sqrt(np.diag(joint)), np.median(measured - paths[:, known], axis=0)
+    ordinary = (1 - _MISHAPS) * np.exp(-2.5 * np.log1p((miss / width) ** 2 / 2)) * 0.53 / width
+    mishap = _MISHAPS * np.exp(-np.abs(miss) / _MISHAP_SIZE) / (2 * _MISHAP_SIZE)
+    ignored = rng.random(measured.shape) * (ordinary + mishap) < mishap
+    each = joint + 1e6 * ignored[:, None] * np.eye(len(joint))
+    return np.asarray(
+        paths + np.linalg.solve(each, (measured - paths[:, known])[..., None])[..., 0] @ spread[known]
+    )

@@ -7,7 +7,8 @@ from scipy.ndimage import gaussian_filter1d
 
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.protocol import StanProgram
-from bnode_stan.nowcasts.lateness import TELLING, gamma_cdf, stan_file
+from bnode_stan.nowcasts.lateness import TELLING, gamma_cdf
+from bnode_stan.nowcasts.library import stan_file
 
 STEP = 0.032
 """The mean size of a day's change in log R_t."""

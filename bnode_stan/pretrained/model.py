@@ -109,6 +109,11 @@ class Forecaster:
         """Once they are read, they travel with the forecaster to workers that cannot see the file."""
         return load_prior(self.prior)
 
+    def with_weights(self, weights: Prior) -> Self:
+        changed = replace(self)
+        changed.__dict__["weights"] = weights
+        return changed
+
     def description(self) -> str:
         """What ran, in a sentence."""
         source = f", with the prior in {Path(self.prior).name}" if self.prior else ""

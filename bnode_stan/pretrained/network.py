@@ -3,6 +3,7 @@
 from dataclasses import asdict, astuple, dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -77,9 +78,24 @@ class Prior:
 
     def save(self, path: str | Path) -> None:
         """Write a netCDF file, which `--prior` and `forecaster(prior=...)` read."""
+        tree, record = self.stored()
+        save_tree(tree, _KIND, record, Path(path))
+
+    def stored(self) -> tuple[xr.DataTree, dict[str, Any]]:
         whole = np.round(self.weights / WEIGHT_UNIT).clip(-32767, 32767).astype(np.int16)
         tree = xr.DataTree(xr.Dataset({"weights": (("member", "draw", "weight"), whole)}))
-        save_tree(tree, _KIND, {"shape": asdict(self.shape), "bend": self.bend}, Path(path))
+        return tree, {"shape": asdict(self.shape), "bend": self.bend}
+
+    @classmethod
+    def restored(cls, tree: xr.DataTree, record: dict[str, Any]) -> Self:
+        """From what `stored` gives. Weights of another kind of network raise ValueError."""
+        shape, weights = Shape(**record["shape"]), tree["weights"].to_numpy() * WEIGHT_UNIT
+        known = (shape.inputs, shape.calendar) == (Shape.inputs, Shape.calendar)
+        if not (
+            known and weights.size and weights.shape[2:] == (shape.n_weights,) and np.isfinite(weights).all()
+        ):
+            raise ValueError
+        return cls(weights, shape, float(record["bend"]))
 
 
 def load_prior(path: str | Path | None = None) -> Prior:
@@ -95,10 +111,8 @@ def _shipped() -> Prior:
 def _read(path: Path) -> Prior:
     tree, record = load_tree(path, _KIND)
     try:
-        shape, weights = Shape(**record["shape"]), tree["weights"].to_numpy() * WEIGHT_UNIT
-        known = (shape.inputs, shape.calendar) == (Shape.inputs, Shape.calendar)
-        if known and weights.size and weights.shape[2:] == (shape.n_weights,) and np.isfinite(weights).all():
-            return Prior(weights, shape, float(record["bend"]))
+        return Prior.restored(tree, record)
     except (KeyError, TypeError, ValueError, RuntimeError):
-        pass
-    raise InputError(f"{path} is damaged, or its network is not of this version's kind. Train it again.")
+        raise InputError(
+            f"{path} is damaged, or its network is not of this version's kind. Train it again."
+        ) from None

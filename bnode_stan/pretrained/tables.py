@@ -58,11 +58,16 @@ class Laid:
 
 
 def laid_out(
-    model: Forecaster, frame: pd.DataFrame, *, last: pd.Index | None = None, whole_past: bool = False
+    model: Forecaster,
+    frame: pd.DataFrame,
+    *,
+    last: pd.Index | None = None,
+    whole_past: bool = False,
+    least: int = LEAST_VALUES,
 ) -> Laid:
     """For a settled forecaster and its frame. Unless `whole_past`, rows older than the network reads are dropped.
 
-    `last` is the time of the last row, by default that of the last value.
+    `last` is the time of the last row, by default that of the last value. A series needs the `least` values.
     """
     name, step = model.value, spacing(frame[TIME])
     period, dated = _period(step, frame[TIME].dtype.kind == "M")
@@ -83,7 +88,7 @@ def laid_out(
         np.add.at(table, (-1 - back, labels[rows]), added)
     table = np.where(numbers > 0, sums / np.maximum(numbers, 1), np.nan)
 
-    left_out = _unusable(numbers > 0, names, times, np.inf if whole_past else steps_in_block(period))
+    left_out = _unusable(numbers > 0, names, times, np.inf if whole_past else steps_in_block(period), least)
     kept = ~names.isin(list(left_out))
     if not kept.any():
         label, reason = next(iter(left_out.items()))
@@ -121,13 +126,13 @@ def _spread(
     return rows, (latest[rows] + within).astype(int), values[rows]
 
 
-def _unusable(seen: np.ndarray, names: pd.Index, times: pd.Index, block: float) -> dict[str, str]:
+def _unusable(seen: np.ndarray, names: pd.Index, times: pd.Index, block: float, least: int) -> dict[str, str]:
     reasons = {}
     for name, count, silence in zip(names, seen.sum(axis=0), seen[::-1].argmax(axis=0), strict=True):
         if silence > LONGEST_SILENCE * block:
             reasons[name] = (
                 f"has no value since {moment(times[-1 - silence])}. --apart forecasts it from there"
             )
-        elif count < LEAST_VALUES:
-            reasons[name] = f"has {counted(count, 'recent value')}, and a forecast needs {LEAST_VALUES}"
+        elif count < least:
+            reasons[name] = f"has {counted(count, 'recent value')}, and a forecast needs {least}"
     return reasons
