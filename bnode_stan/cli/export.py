@@ -15,6 +15,7 @@ def export(
     out: Path,
     horizon: int = 0,
     seed: int = 1,
+    plain: bool = False,
     reading: Reading = READING,
     modelling: Modelling = MODELLING,
 ) -> None:
@@ -30,6 +31,8 @@ def export(
         How many steps the program's generated quantities forecast.
     seed
         Decides the starting values.
+    plain
+        Write the model as a Stan user would, to edit and to run on new data. It has the same posterior.
     """
     from bnode_stan.fitting.export import exported
 
@@ -38,5 +41,5 @@ def export(
             "--kind, --prior and nowcasts are for the pretrained forecaster, whose program is stan/forecaster.stan."
         )
     check_folder(out, EXPORT_FILES, [data, modelling.model])
-    write_export(exported(*modelling.with_data(data, reading), horizon, seed), out)
+    write_export(exported(*modelling.with_data(data, reading), horizon, seed, plain), out)
     print(f"Wrote {', '.join(EXPORT_FILES)} to {out}.", file=sys.stderr)

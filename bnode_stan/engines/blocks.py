@@ -21,6 +21,13 @@ class Declaration:
     lower: int | str | None = None
     upper: int | str | None = None
     note: str = ""
+    array: tuple[int | str, ...] = ()  # the sizes of an array of these
+
+    def within(self, sizes: tuple[int | str, ...]) -> "Declaration":
+        """An array of this variable."""
+        if self.kind in ("int", "real"):
+            return replace(self, shape=(*sizes, *self.shape))
+        return replace(self, array=(*sizes, *self.array))
 
     @property
     def bounds(self) -> dict[str, str]:
@@ -33,7 +40,8 @@ class Declaration:
         kind, sizes = self.kind + f"<{bounds}>" * bool(bounds), ", ".join(map(str, self.shape))
         if not sizes:
             return kind
-        return f"array[{sizes}] {kind}" if self.kind in ("int", "real") else f"{kind}[{sizes}]"
+        outer = f"array[{', '.join(map(str, self.array))}] " * bool(self.array)
+        return f"array[{sizes}] {kind}" if self.kind in ("int", "real") else f"{outer}{kind}[{sizes}]"
 
     @property
     def argument(self) -> str:
@@ -48,7 +56,7 @@ class Declaration:
 
 @dataclass(frozen=True)
 class StanBlocks:
-    """`transformed` is the transformed parameters block. A block that is empty is left out of the text."""
+    """`transformed` is the transformed parameters, and `prepared` the transformed data. An empty block is left out."""
 
     heading: str = ""
     functions: list[str] = field(default_factory=list)
@@ -57,6 +65,7 @@ class StanBlocks:
     transformed: list[str] = field(default_factory=list)
     model: list[str] = field(default_factory=list)
     generated: list[str] = field(default_factory=list)
+    prepared: list[str] = field(default_factory=list)
 
     def extended(self, **additions: Any) -> "StanBlocks":
         """A copy with more at the end of the named blocks."""
@@ -66,6 +75,7 @@ class StanBlocks:
         bodies = {
             "functions": self.functions,
             "data": list(map(str, self.data)),
+            "transformed data": self.prepared,
             "parameters": list(map(str, self.parameters)),
             "transformed parameters": self.transformed,
             "model": self.model,

@@ -9,19 +9,19 @@ from bnode_stan.engines.blocks import StanBlocks
 
 
 @cache
-def _definitions() -> dict[str, str]:
+def _definitions(package: str) -> dict[str, str]:
     """Each function with its comment. A blank line ends one, and a function follows those that it calls."""
     found = {}
-    for source in sorted((files(__package__) / "functions").iterdir(), key=lambda source: source.name):
+    for source in sorted((files(package) / "functions").iterdir(), key=lambda source: source.name):
         for text in source.read_text(encoding="utf-8").strip().split("\n\n"):
-            found[re.findall(r"^\w+ (\w+)\(", text, flags=re.MULTILINE)[0]] = text
+            found[re.findall(r"^\w[\w\[\] ]* (\w+)\(", text, flags=re.MULTILINE)[0]] = text
     return found
 
 
-def functions_called_by(code: str) -> str:
+def functions_called_by(code: str, package: str = __package__) -> str:
     """The library functions that the code calls, directly or not."""
     needed: list[str] = []
-    for name, text in reversed(_definitions().items()):
+    for name, text in reversed(_definitions(package).items()):
         if any(re.search(rf"\b{name}\(", caller) for caller in (code, *needed)):
             needed.insert(0, text)
     return "\n\n".join(needed)
@@ -29,13 +29,13 @@ def functions_called_by(code: str) -> str:
 
 def stan_functions(*names: str) -> str:
     """The named functions and all that they call."""
-    if unknown := set(names) - set(_definitions()):
+    if unknown := set(names) - set(_definitions(__package__)):
         raise KeyError(f"the Stan library has no {', '.join(sorted(unknown))}")
     return functions_called_by(" ".join(f"{name}(" for name in names))
 
 
-def linked(blocks: StanBlocks) -> StanBlocks:
-    """The blocks with the library functions that they call put before their own."""
-    lines = blocks.functions + blocks.transformed + blocks.model + blocks.generated
-    library = functions_called_by("\n".join(lines)).splitlines()
+def linked(blocks: StanBlocks, package: str = __package__) -> StanBlocks:
+    """The blocks with the functions that they call, from the package's functions/, put before their own."""
+    lines = blocks.functions + blocks.prepared + blocks.transformed + blocks.model + blocks.generated
+    library = functions_called_by("\n".join(lines), package).splitlines()
     return replace(blocks, functions=[*library, *[""] * bool(library), *blocks.functions])

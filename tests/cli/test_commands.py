@@ -102,7 +102,8 @@ def test_exported_files_run_without_the_package(folder):
     assert "#include" not in code
     engine = InProcess(StanProgram(code, json.loads(data)))
     drawn = engine.generate(engine.unconstrain(json.loads(inits)), 1)
-    assert drawn["forecast_in_bed"].shape == (3,)
+    assert drawn["forecast_in_bed"].shape == drawn["ahead_S"].shape == (3,)
+    np.testing.assert_array_equal(drawn["path_I"], drawn["mean_in_bed"])
     np.testing.assert_allclose(drawn["mean_in_bed"], IN_BED[:9], rtol=0.5)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pandas as pd
 import pytest
 from arviz_stats.base import array_stats
 from filelock import FileLock
-from models import error_of_sd
+from models import assert_same_posterior, error_of_sd, school
 
 import bnode_stan as bnode
 from bnode_stan.engines.cmdstan import require_cmdstan
@@ -69,3 +70,28 @@ def test_a_script_gives_the_packages_posterior(name, language, tmp_path):
             array_stats.mcse(draws, method="mean"), row["MCSE"]
         ), key
         assert abs(draws.std() - row["StdDev"]) < 4 * error_of_sd(draws) * np.sqrt(2), key
+
+
+@pytest.mark.r
+def test_the_plain_export_gives_the_packages_posterior_on_new_data_in_r(tmp_path):
+    model = bnode.Model.from_toml(STAN.parent / "examples" / "sir.toml")
+    bnode.export(model, school(), tmp_path / "sir", horizon=5, plain=True)
+    (script,) = re.findall(
+        r"```r\n(.*?)```", (STAN.parent / "docs" / "stan.md").read_text("utf-8"), re.DOTALL
+    )
+    (tmp_path / "fit.R").write_text(script)
+    cmdstan = require_cmdstan()
+    environment = os.environ | build_environment(cmdstan) | {"CMDSTAN": str(cmdstan)}
+    done = subprocess.run(
+        [*interpreter("R"), "fit.R"], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    summary, fit = (
+        pd.read_csv(tmp_path / "sir" / "summary.csv", index_col="variable"),
+        bnode.fit(model, school(12)),
+    )
+    expected = {name: fit.tree["posterior"][name] for name in ("beta", "gamma")}
+    expected["in_bed_rep[14]"] = fit.forecast(2).draws["in_bed"][..., 1]
+    for name, drawn in expected.items():
+        row = summary.loc[name]
+        assert_same_posterior(drawn, row["mean"], row["sd"], row["sd"] / np.sqrt(row["ess_bulk"]))

@@ -1,0 +1,214 @@
+"""The plain export has the tuned program's posterior, and can be read and given new data."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from models import bound, decay, decay_data, lynx_hare, presets, school, shares, shares_model, weekly_wave
+from scipy import stats
+
+import bnode_stan as bnode
+from bnode_stan.engines.protocol import StanProgram
+from bnode_stan.engines.stanli import InProcess
+from bnode_stan.program.fit import fit_program
+from bnode_stan.program.plain.names import Names
+from bnode_stan.program.plain.program import plain_program, plain_values
+from bnode_stan.program.symbols import Symbols
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SIR = bnode.Model.from_toml(EXAMPLES / "sir.toml")
+COUNTED = {"in_bed": "neg_binomial(2 * incidence(S, I), phi)"}
+
+
+def two(frame, column):
+    return pd.concat(
+        [frame.assign(series="a"), frame.assign(series='b "\n', **{column: frame[column] + 2})[1:]]
+    )
+
+
+def holes(frame, column):
+    cells = frame[column].astype(str).tolist()
+    return frame.assign(**{column: [cells[0], "<9", "", *cells[3:]]})
+
+
+def daily():
+    frame = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=26)})
+    return frame.assign(cases=np.random.default_rng(0).poisson(np.geomspace(3, 60, 26)))
+
+
+CASES = presets() | {
+    "sir": (SIR, school()),
+    "two columns": lynx_hare(),
+    "new cases": (SIR.replace(observe=COUNTED), school()),
+    "incidence with a gap": (
+        SIR.replace(observe=COUNTED),
+        two(holes(school(), "in_bed").assign(x=0), "x").drop(columns="x"),
+    ),
+    "stiff and tempered": (SIR.replace(solver="bdf", temperature=3), holes(school(), "in_bed")),
+    "network": (bnode.Model.from_toml(EXAMPLES / "school.toml"), school()),
+    "weekdays": (bnode.epidemic(), daily()),
+    "pooled epidemic": (bnode.epidemic(population=1e5), two(weekly_wave(6), "cases")),
+    "pooled segments": (
+        shares_model("none", hidden=[2, 2], activation="softplus", prior="laplace"),
+        two(shares(6), "a"),
+    ),
+    "raw weights": (
+        shares_model("none", process_noise=False, scaled=False, activation="relu", prior="p_norm", p=1.5),
+        shares(4),
+    ),
+    "censored": (decay(), holes(decay_data(), "y")),
+    "replicates": (decay(), pd.concat([decay_data(), decay_data().assign(y=[9, 6, 4, 2])])),
+    "bounds by series": (
+        decay(
+            parameters={
+                "k": "loguniform(0.1, 2)",
+                "y0": "laplace(first(y), 1, lower=first(y) / 2)",
+                "sd": "flat(lower=0)",
+            },
+            initial={"y": "y0"},
+            observe={"y": "student_t(4, y, sd)"},
+        ),
+        two(decay_data(), "y"),
+    ),
+    "stages, events and covariates": (
+        SIR.replace(
+            covariates=["open", "tests"],
+            stages={"I": 2},
+            derived={"force": "beta * open * I / N", "tested": "2 * tests"},
+            flows={"S -> I": "force * S", "I -> R": "gamma * I", "S -> R": "0.5"},
+            events=[
+                {"at": [-1, 2.5, 10], "set": {"S": "0.9 * S", "R": "R + 0.1 * S"}},
+                {"at": 4, "set": {"I": "I + tests + t"}},
+            ],
+            observe=COUNTED
+            | {"positive": "binomial(tested, I / N)", "again": "beta_binomial(tests, I / N + 0.01, phi + 1)"},
+            process_noise=0.1,
+        ),
+        two(
+            school().assign(
+                open=[1] * 4 + [0.6] * 5, tests=np.arange(20, 29), positive=3, again=[1, None, 2] * 3
+            ),
+            "tests",
+        ),
+    ),
+    "events on segments": (
+        decay(process_noise=True, events=[{"at": [1, 1.5, 4], "set": {"y": "y + 1"}}]),
+        decay_data(),
+    ),
+    "months": (
+        bnode.Model(
+            covariates=["u"],
+            parameters={"k": "lognormal(0, 0.2)"},
+            initial={"y": "u"},
+            flows={"-> y": "k * u"},
+            observe={"n": "poisson(u * incidence(y))"},
+        ),
+        pd.DataFrame(
+            {
+                "time": pd.date_range("2024-01-01", periods=5, freq="MS"),
+                "n": [30, 99, 260, 110, 41],
+                "u": [1, 2, 3, 2, 1],
+            }
+        ),
+    ),
+    "a pulse": (decay(equations={"y": "100 * exp(-((t - 1.4) / 0.003)**2) - k * y"}), decay_data()),
+}
+
+
+def engines(model, frame, horizon=2):
+    problem, position = bound(
+        model, frame, plain=True, method="bdf" if model.solver == "bdf" else "rk45", tolerance=1e-10
+    )
+    tuned = InProcess(fit_program(problem, generate=True, horizon=horizon))
+    return problem, position, tuned, InProcess(plain_program(problem, horizon))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_plain_program_has_the_tuned_ones_density_and_paths(case):
+    problem, position, tuned, plain = engines(*CASES[case])
+    names, of = Names(problem.system), Symbols(problem.system, False).of
+    gaps, densities = [], []
+    for point in position + 0.1 * np.random.default_rng(1).normal(size=(3, len(position))):
+        same = plain.unconstrain(plain_values(problem, tuned.constrain(point)))
+        densities.append(tuned.log_density(point))
+        gaps.append(densities[-1] - plain.log_density_gradient(same)[0])
+    assert np.ptp(densities) > 1e-2
+    assert np.ptp(gaps) < 1e-6 * max(np.ptp(densities), 10)
+    ours, theirs = plain.generate(same, 1), tuned.generate(point, 1)
+    np.testing.assert_allclose(np.sort(ours["log_lik"]), np.sort(theirs["log_lik"]), rtol=1e-5, atol=1e-6)
+    for column in problem.system.observations:
+        means = ours[names.column(column, "mean")]
+        np.testing.assert_allclose(means[..., :-2].ravel(), theirs[of("mean", column)], rtol=1e-5, atol=1e-7)
+        assert np.isfinite(ours[names.column(column, "rep")]).all()
+        if not problem.system.noise:
+            np.testing.assert_allclose(means[..., -2:].ravel(), theirs[of("trend", column)], rtol=1e-5)
+
+
+@pytest.mark.parametrize("case", ["open", "none"])
+def test_the_plain_forecast_draws_the_same_process_noise(case):
+    problem, position, tuned, plain = engines(*CASES[case])
+    column = next(iter(problem.system.observations))
+    same = plain.unconstrain(plain_values(problem, tuned.constrain(position)))
+    ours = plain.generate(np.tile(same, (1000, 1)), 1)[f"{column}_mean"][:, -1]
+    theirs = tuned.generate(np.tile(position, (1000, 1)), 2)[f"expected_{column}"][:, -1]
+    assert stats.ks_2samp(ours, theirs).pvalue > 0.001
+
+
+def test_a_model_may_use_any_name_that_stan_or_the_program_does():
+    cases = (
+        "sir",
+        "stages, events and covariates",
+        "pooled segments",
+        "months",
+        "a pulse",
+        "stiff and tempered",
+    )
+    code = "".join(engines(*CASES[case])[3].program.code for case in cases)
+    words = set(re.findall(r"[A-Za-z]\w*", re.sub(r"//.*", "", code))) | {"β", "Λ", "größe", "x_rng", "a__"}
+    model, frame = CASES["stages, events and covariates"]
+    words = sorted(
+        words
+        - {"t", "time", "series", "S", "I", "R", "N", *model.parameters, *model.covariates, *model.derived}
+    )
+    parts = [" + ".join(words[i : i + 20]) for i in range(0, len(words), 20)]
+    leak = " + ".join(f"({part})" for part in parts)
+    model = model.replace(
+        constants=model.constants | dict.fromkeys(words, 1e-3), flows=model.flows | {"S -> R": leak}
+    )
+    problem, position, tuned, plain = engines(model, frame)
+    same = plain.unconstrain(plain_values(problem, tuned.constrain(position)))
+    assert plain.generate(same, 1)["log_lik"].sum() == pytest.approx(
+        tuned.generate(position, 1)["log_lik"].sum()
+    )
+    assert "real Lambda;" in plain.program.code
+
+
+def test_the_plain_sir_is_short_and_runs_on_new_data(tmp_path):
+    bnode.export(SIR, school(6), tmp_path, horizon=3, plain=True)
+    code = (tmp_path / "model.stan").read_text()
+    assert len(code.splitlines()) <= 100
+    assert "real S_to_I = beta * S * I / N;" in code
+    data, inits = (json.loads((tmp_path / f"{name}.json").read_text()) for name in ("data", "inits"))
+    new = {
+        "t0": 0,
+        "n_times": 9,
+        "times": range(9),
+        "in_bed": school()["in_bed"],
+        "n_future": 1,
+        "future_times": [9],
+        "N": 763,
+    }
+    assert set(data) == set(new)
+    plain, tuned = (
+        InProcess(StanProgram(code, {name: np.array(x) for name, x in new.items()})),
+        engines(SIR, school())[2],
+    )
+    theirs = tuned.generate(
+        tuned.unconstrain({f"p_{name}": x for name, x in inits.items()} | {"tempering_power": []}), 1
+    )
+    np.testing.assert_allclose(
+        plain.generate(plain.unconstrain(inits), 1)["log_lik"], theirs["log_lik"], rtol=1e-4
+    )
