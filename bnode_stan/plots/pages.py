@@ -2,32 +2,39 @@
 
 import base64
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from bnode_stan.draws.verdict import Verdict
 
 REPORT = "report.html"
-_MOST_ROWS, _MOST_SORTED = 200, 600
+_MOST_ROWS, MOST_SERIES = 200, 600
+_LEAST_CUT = 4  # panels, from which a figure has several columns
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; color: #222;
        background: white; overflow-wrap: anywhere }
 img { max-width: 100% }
 table { border-collapse: collapse; font-size: 0.9rem; overflow-wrap: normal }
 th, td { padding: 0.15rem 0.6rem; text-align: right; border-bottom: 1px solid #ddd; white-space: nowrap }
-th:first-child, td:first-child { text-align: left }
+thead th { white-space: normal; vertical-align: bottom }
+th:first-child, td:first-child { text-align: left; position: sticky; left: 0; background: white }
+.panels { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(18rem, 100%), 1fr)); gap: 0.5rem }
 .answer { font-size: 1.3rem; font-weight: bold; margin-bottom: 0 }
 .sortable { margin-top: 1.5rem }
 summary { cursor: pointer; font-weight: bold; margin-top: 2rem }
 .sortable > div { display: none }
 .sortable > label { margin-right: 0.7rem; white-space: nowrap }
-@media print { .sortable > label, .sortable > span { display: none }
-               img, tr { break-inside: avoid } h2 { break-after: avoid } }
+@media (max-width: 30rem) { th, td { padding: 0.15rem 0.3rem; font-size: 0.8rem } .answer { font-size: 1.1rem } }
+@media print { th, td { padding: 0.1rem 0.3rem; font-size: 0.7rem; white-space: normal; position: static !important }
+               .panels { grid-template-columns: repeat(3, 1fr) }
+               details:not([open]), .sortable > label, .sortable > span { display: none }
+               img, tr, [role=status] { break-inside: avoid } h2 { break-after: avoid } }
 """
 
 
@@ -49,7 +56,7 @@ def sortable(orders: "dict[str, pd.DataFrame]") -> str:
         f".sortable > label:nth-of-type({n}):has(:checked) ~ div:nth-of-type({n})"
         for n in range(1, len(orders) + 1)
     )
-    tables = "".join(table(frame, _MOST_SORTED) for frame in orders.values())
+    tables = "".join(table(frame, MOST_SERIES) for frame in orders.values())
     style = f"<style>{shown} {{ display: block }}</style>"
     return f'<section class="sortable">{style}<span>Sort by: </span>{buttons}{tables}</section>'
 
@@ -75,6 +82,25 @@ def png(figure: "Figure") -> bytes:
 def image(picture: bytes, description: str) -> str:
     encoded = base64.b64encode(picture).decode()
     return f'<img alt="{escape(description)}" src="data:image/png;base64,{encoded}">'
+
+
+def panels(picture: bytes, axes: "Sequence[Axes]", description: str) -> str:
+    """A figure's picture. One of many panels is cut up, so that each stays legible at any width of the page."""
+    from matplotlib.image import imread, imsave
+
+    if len(axes) < _LEAST_CUT:
+        return image(picture, description)
+    pixels, tiles = imread(io.BytesIO(picture))[::-1], []
+    for ax in axes:
+        box = ax.get_tightbbox()
+        assert box is not None
+        (left, bottom), (right, top) = (
+            (box.get_points() * len(pixels) / ax.figure.bbox.height).clip(0).round().astype(int)
+        )
+        imsave(tile := io.BytesIO(), pixels[bottom : top + 1, left : right + 1][::-1], format="png")
+        tiles.append(image(tile.getvalue(), f"{ax.get_title()}: {description}"))
+    heading = axes[0].figure.get_suptitle()
+    return element("p", heading) * bool(heading) + f'<div class="panels">{"".join(tiles)}</div>'
 
 
 def verdict(sound: bool, headline: str, details: Iterable[str]) -> str:

@@ -20,13 +20,14 @@ from bnode_stan.errors import InputError
 from bnode_stan.results.forecast import Forecast
 from bnode_stan.results.forecaster_fit import ForecasterFit
 from bnode_stan.results.many import AnyFit, Fits, Forecasts
-from bnode_stan.wording import counted, moment, quoted, rounded
+from bnode_stan.wording import counted, listed, moment, quoted, rounded
 from bnode_stan.workflow.rt import LEAST_CASES, Rates
 
 _RANGE = (0.025, 0.5, 0.975)
 _PERIODS = {"daily": "day", "weekly": "week", "monthly": "month", "quarterly": "quarter", "yearly": "year"}
 _PROBABLE, _VERY_LIKELY, _LEAST_CHANGE = 0.7, 0.9, 0.05
 _MOST_TOLD = 4  # series, beyond which they are only counted
+_MOST_AHEAD = 4  # periods, or weeks of days, whose ranges are told
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,18 @@ class Briefing:
     which has a row for each column and series.
 
     Its `chance_of_rise` and `change` compare the mean of the next two periods, or seven days, with that of as many
-    before the `origin`. `low`, `next` and `high` are the 2.5, 50 and 97.5% quantiles of the next period. `verdict` is
-    the forecast's, unless the `rates` have not converged.
+    before the `origin`. `low`, `next` and `high` are the 2.5, 50 and 97.5% quantiles of the next period.
+    `doubling_time` is at the pace of that change, in days for dates, and negative for a halving time. With a previous
+    forecast, `previous_next` is its median for the next period, and `latest_was` says whether the latest value that
+    it forecast was "below", "within" or "above" its 95% range. `verdict` is the forecast's, unless the `rates` have
+    not converged.
     """
 
     table: pd.DataFrame
     points: list[list[str]]
     verdict: Verdict
     rates: Rates | None = None
+    threshold: float | None = None
 
     def __str__(self) -> str:
         return "\n".join("\n  ".join(point) for point in self.points)
@@ -77,20 +82,19 @@ def briefing(
     step, told = spacing(fit.frame[TIME]), []
     rows: list[dict[str, Any]] = []
     for series, column, seen, drawn in _parts(fit, forecast):
-        row, sentences = _trend(seen, drawn, step)
+        row, sentences = _trend(seen, drawn, step, pace=not rates)
         if threshold is not None:
             row["passes_threshold"] = chance = float((drawn > threshold).any(TIME).mean())
             last = moment(drawn.get_index(TIME)[-1])
-            sentences.append(
-                f"The chance of a value above {threshold:,.10g} by {last} is {_percent(chance)}."
-            )
+            sentences.append(f"The chance of a value above {threshold:,.10g} by {last} is {percent(chance)}.")
         if rates and series in rates.draws and series not in {row.get(SERIES, "") for row in rows}:
             sentences.append(_rates(rates.draws[series]))
         elif rates and series not in rates.draws:
             sentences.append(f"It has no R_t, which needs {LEAST_CASES} recent cases.")
         if previous is not None:
             own = previous[(previous["variable"] == column) & (previous.get(SERIES, "") == series)]
-            sentences += _since(own, seen, drawn)
+            compared, more = _since(own, seen, drawn, step)
+            row, sentences = row | compared, sentences + more
         name = quoted(column) + (f" in {quoted(series)}" if series else "")
         told.append([f"{name} {sentences[0]}", *sentences[1:]])
         rows.append(({SERIES: series} if series else {}) | {"variable": column} | row)
@@ -98,13 +102,43 @@ def briefing(
     if len(rows) > _MOST_TOLD:
         total = fit.model.total if isinstance(fit, ForecasterFit) else None
         totals = table.get(SERIES, pd.Series("", table.index)) == total
-        rising, falling = ((table["trend"][~totals] == trend).sum() for trend in ("rising", "falling"))
-        tally = f"Of {(~totals).sum():,} series, probably rising: {rising:,}; probably falling: {falling:,}."
-        told = [*(told[row] for row in np.flatnonzero(totals)), [tally]]
+        told = [*(told[row] for row in np.flatnonzero(totals)), _tally(table[~totals], threshold)]
     verdict = forecast.verdict
     if rates and not rates.diagnostics.converged:
         verdict = replace(verdict, diagnostics=rates.diagnostics)
-    return Briefing(table, told, verdict, rates)
+    return Briefing(table, told, verdict, rates, threshold)
+
+
+def _tally(table: pd.DataFrame, threshold: float | None) -> list[str]:
+    """Many series in a few sentences, which name the surest."""
+    keys = [key for key in (SERIES, "variable") if key in table and table[key].nunique() > 1]
+    names, chance = table[keys].agg(", ".join, axis=1), table["chance_of_rise"]
+    rising, falling = (table["trend"] == trend for trend in ("rising", "falling"))
+    told = [
+        f"Of {len(table):,} series, probably rising: {rising.sum():,}; probably falling: {falling.sum():,}."
+    ]
+
+    def name(words: str, chances: pd.Series) -> None:
+        if len(chances):
+            told.append(
+                f"{words}: {listed(names[chances.sort_values(ascending=False, kind='stable').index], 5)}."
+            )
+
+    name("Rising, from the surest", chance[rising])
+    name("Falling, from the surest", 1 - chance[falling])
+    if threshold is not None:
+        likely = table["passes_threshold"][table["passes_threshold"] > 0.5]
+        name(f"More likely than not to pass {threshold:,.10g}", likely)
+        told += [f"None is more likely than not to pass {threshold:,.10g}."] * likely.empty
+    if "latest_was" in table:
+        below, within, above = ((table["latest_was"] == how).sum() for how in ("below", "within", "above"))
+        told.append(
+            f"The latest value was within the previous forecast's 95% range in {within:,} series, "
+            f"above it in {above:,} and below it in {below:,}."
+            if below + within + above
+            else "The previous forecast has none of the times that have been seen since."
+        )
+    return told
 
 
 def earlier_forecast(folder: Path) -> pd.DataFrame:
@@ -141,7 +175,10 @@ def _parts(fit: AnyFit, forecast: Forecast | Forecasts) -> Iterator[tuple[str, s
             yield series, column, values if values.index.is_unique else values.groupby(level=0).mean(), drawn
 
 
-def _trend(seen: pd.Series, drawn: xr.DataArray, step: Spacing) -> tuple[dict[str, Any], list[str]]:
+def _trend(
+    seen: pd.Series, drawn: xr.DataArray, step: Spacing, pace: bool
+) -> tuple[dict[str, Any], list[str]]:
+    """With `pace`, the sentences give the doubling time."""
     times, daily = drawn.get_index(TIME), step.name == "daily"
     count = min(7 if daily else 2, len(times))
     # A day is compared with the same day of the week before.
@@ -163,12 +200,12 @@ def _trend(seen: pd.Series, drawn: xr.DataArray, step: Spacing) -> tuple[dict[st
     period = _PERIODS.get(step.name, "step")
     span = counted(count, period) if count > 1 else period
     first = (
-        f"shows no clear rise or fall: the chance that the next {span} will be higher is {_percent(chance)}."
+        f"shows no clear rise or fall: the chance that the next {span} will be higher is {percent(chance)}."
     )
     if surer >= _PROBABLE and not clear:
         first = f"shows no clear rise or fall: the next {span} should be about level with the last."
     if clear:
-        first = f"is {'very likely' if surer >= _VERY_LIKELY else 'probably'} {trend} ({_percent(surer)})."
+        first = f"is {'very likely' if surer >= _VERY_LIKELY else 'probably'} {trend} ({percent(surer)})."
         if np.isfinite(change):
             last = "a week before" if daily and count < 7 else f"the last {span}"
             first += f" The next {span} should be about {abs(change):.0%} {'above' if change > 0 else 'below'} {last}."
@@ -179,7 +216,34 @@ def _trend(seen: pd.Series, drawn: xr.DataArray, step: Spacing) -> tuple[dict[st
         "trend": trend,
     }
     row |= {"chance_of_rise": chance, "change": change, "low": low, "next": middle, "high": high}
-    return row, [first, f"For {moment(times[0])}, expect {_range(low, middle, high)}."]
+    apart = 7 if daily else count * step.length
+    row["doubling_time"] = doubling = (
+        apart * math.log(2) / math.log1p(change) if change > -1 and change else np.nan
+    )
+    sentences = [first]
+    if pace and clear and np.isfinite(doubling):
+        length = (
+            f"{abs(doubling):.0f} days"
+            if isinstance(times, pd.DatetimeIndex)
+            else f"a time of {abs(doubling):.2g}"
+        )
+        sentences.append(f"At that pace it {'doubles' if doubling > 0 else 'halves'} in about {length}.")
+    return row, sentences + _ahead(drawn, daily)
+
+
+def _ahead(drawn: xr.DataArray, daily: bool) -> list[str]:
+    """The next periods with their ranges. Of days, the first and then each whole week."""
+    times, weeks = drawn.get_index(TIME), drawn.sizes[TIME] // 7 * daily
+    sentences = [
+        f"For {moment(time)}, expect {with_range(*quantiles(drawn[:, :, place], _RANGE))}."
+        for place, time in enumerate(times[: 1 if weeks else _MOST_AHEAD])
+    ]
+    for end in range(7, 7 * min(weeks, _MOST_AHEAD) + 1, 7):
+        mean = quantiles(drawn[:, :, end - 7 : end].mean(TIME, skipna=False), _RANGE)
+        sentences.append(
+            f"For the week to {moment(times[end - 1])}, expect a daily mean of {with_range(*mean)}."
+        )
+    return sentences
 
 
 def _rates(draws: xr.Dataset) -> str:
@@ -196,28 +260,38 @@ def _rates(draws: xr.Dataset) -> str:
     return f"{text}, which {'doubles' if growth > 0 else 'halves'} in {math.log(2) / abs(growth):.0f} days."
 
 
-def _since(previous: pd.DataFrame, seen: pd.Series, drawn: xr.DataArray) -> list[str]:
-    """How the earlier forecast did at the latest time that has been seen, and how the next time's median has moved."""
+def _since(
+    previous: pd.DataFrame, seen: pd.Series, drawn: xr.DataArray, step: Spacing
+) -> tuple[dict[str, Any], list[str]]:
+    """How the earlier forecast did at the times that have been seen, and how the next time's median has moved."""
     earlier = previous.pivot_table("value", TIME, "quantile").reindex(columns=list(_RANGE)).dropna()
-    sentences, times = [], drawn.get_index(TIME)
-    if len(scored := earlier.index.intersection(seen.index)):
+    times, row = drawn.get_index(TIME), {"previous_next": np.nan, "latest_was": ""}
+    scored, shared = earlier.index.intersection(seen.index), earlier.index.intersection(times)
+    if not len(scored) + len(shared):
+        return row, ["The previous forecast has none of these times."]
+    sentences = [
+        f"The previous forecast was from the data up to {moment(step.shift(earlier.index[:1], -1)[0])}."
+    ]
+    if len(scored) > 1:
+        held = seen[scored].between(earlier[_RANGE[0]][scored], earlier[_RANGE[-1]][scored]).sum()
+        sentences[0] += f" Its 95% ranges held {held} of the {len(scored)} values since."
+    if len(scored):
         time = scored[-1]
         (low, middle, high), value = earlier.loc[time], seen[time]
-        how = "below it" if value < low else "above it" if value > high else "within it"
+        row["latest_was"] = how = "below" if value < low else "above" if value > high else "within"
         sentences.append(
-            f"For {moment(time)}, the previous forecast was {_range(low, middle, high)}; {rounded(value)} is {how}."
+            f"For {moment(time)}, it gave {with_range(low, middle, high)}; {rounded(value)} is {how} it."
         )
-    if len(shared := earlier.index.intersection(times)):
-        old, new = earlier.loc[shared[0], 0.5], quantiles(drawn.sel({TIME: shared[0]}), [0.5])[0]
-        sentences.append(
-            f"Its median for {moment(shared[0])} was {rounded(float(np.asarray(old)))}, and is now {rounded(new)}."
-        )
-    return sentences or ["The previous forecast has none of these times."]
+    if len(shared):
+        old, new = earlier[0.5][shared[0]], quantiles(drawn.sel({TIME: shared[0]}), [0.5])[0]
+        row["previous_next"] = earlier[0.5].get(times[0], np.nan)
+        sentences.append(f"Its median for {moment(shared[0])} was {rounded(old)}, and is now {rounded(new)}.")
+    return row, sentences
 
 
-def _range(low: float, middle: float, high: float) -> str:
+def with_range(low: float, middle: float, high: float) -> str:
     return f"{rounded(middle)} (95%: {rounded(low)} to {rounded(high)})"
 
 
-def _percent(chance: float) -> str:
+def percent(chance: float) -> str:
     return "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"{chance:.0%}"

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bnode_stan.checks import check
 from bnode_stan.data.describe import describe
-from bnode_stan.data.frame import SERIES
+from bnode_stan.data.frame import SERIES, TIME
 from bnode_stan.draws.summary import split_by_series
 from bnode_stan.files import write_bytes
 from bnode_stan.plots import pages
@@ -21,12 +21,13 @@ from bnode_stan.results.forecast import Forecast
 from bnode_stan.results.forecaster_fit import ForecasterFit, one_step_forecasts
 from bnode_stan.results.many import AnyFit, Fits, Forecasts
 from bnode_stan.scoring.scores import Scores
-from bnode_stan.wording import moment
-from bnode_stan.workflow.briefing import Briefing, briefing
+from bnode_stan.wording import moment, rounded
+from bnode_stan.workflow.briefing import Briefing, briefing, percent
 from bnode_stan.workflow.predictive_checks import posterior_check
 from bnode_stan.workflow.prior_vs_posterior import prior_vs_posterior
 
-_SHOWN_LEVELS = {0.025: "2.5%", 0.25: "25%", 0.5: "median", 0.75: "75%", 0.975: "97.5%"}
+_SHOWN_LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
+_MOST_TIMES = 4  # in the table of several series
 _MOST_CHECKED = 60
 _MOST_PLOTTED = 12  # columns and series, or parameters, beyond which only the table is shown
 
@@ -66,8 +67,24 @@ def page_and_pictures(
     if not forecast:
         return pages.page("Fit", [pages.judgement(result.verdict), *_about(result)]), {}
     said = said or briefing(result, forecast)
-    pictures = {"forecast": _png(forecast.plot())} | ({"rt": _png(said.rates.plot())} if said.rates else {})
-    return _forecast_page(result, forecast, said, pictures), pictures
+    axes = np.ravel(forecast.plot())
+    for place in axes if said.threshold is not None else ():
+        _mark_threshold(place, said.threshold)
+    drawn = {"forecast": axes} | ({"rt": np.ravel(said.rates.plot())} if said.rates else {})
+    pictures = {name: _png(each) for name, each in drawn.items()}
+    words = {"forecast": "The data and the forecast, with 50, 80 and 95% bands", "rt": "The rate over time"}
+    shown = {name: pages.panels(pictures[name], list(drawn[name]), words[name]) for name in drawn}
+    return _forecast_page(result, forecast, said, shown), pictures
+
+
+def _mark_threshold(place: Any, level: float | None) -> None:
+    """Unless it lies outside the panel."""
+    low, high = place.get_ylim()
+    if low < level < high:
+        place.axhline(level, color="black", linestyle="--", linewidth=0.8)
+        place.annotate(
+            "Threshold", (0.5, level), xycoords=place.get_yaxis_transform(), va="bottom", size="small"
+        )
 
 
 def _png(axes: Any) -> bytes:
@@ -81,7 +98,7 @@ def _png(axes: Any) -> bytes:
 
 
 def _forecast_page(
-    result: AnyFit, forecast: Forecast | Forecasts, said: Briefing, pictures: dict[str, bytes]
+    result: AnyFit, forecast: Forecast | Forecasts, said: Briefing, pictures: dict[str, str]
 ) -> str:
     """The answer comes first, unless it is not to be trusted."""
     verdict = said.verdict
@@ -97,36 +114,64 @@ def _forecast_page(
         ]
     else:
         lead = [pages.judgement(verdict), origin]
-    parts = [*lead, *([_overview(said.table)] if len(said.table) > 2 else [])]
+    parts = [*lead, *(_overview(said.table) if len(said.table) > 2 else [])]
     parts += [
         pages.element("h2", "What comes next"),
-        pages.image(pictures["forecast"], "The data and the forecast, with 50, 80 and 95% bands"),
-        _ranges(forecast.quantiles(list(_SHOWN_LEVELS))),
+        pictures["forecast"],
+        *_ranges(forecast.quantiles(_SHOWN_LEVELS)),
     ]
     if "rt" in pictures:
-        parts += [
-            pages.element("h2", "How fast it spreads"),
-            pages.image(pictures["rt"], "The rate over time"),
-        ]
+        parts += [pages.element("h2", "How fast it spreads"), pictures["rt"]]
     sampled = pages.bullets(verdict.diagnostics.lines if verdict.diagnostics else [])
     return pages.page("Forecast", [*parts, pages.folded("Diagnostics", [sampled, *_about(result)])])
 
 
-def _ranges(rows: pd.DataFrame) -> str:
-    wide = rows.pivot(index=list(rows.columns[:-2]), columns="quantile", values="value")
-    return pages.table(wide.rename(columns=_SHOWN_LEVELS).rename_axis(columns=None).reset_index())
+def _ranges(rows: pd.DataFrame) -> list[str]:
+    """A row for each time; or, of several series and columns, a row for each of those and some of the times."""
+    keys = [key for key in (SERIES, "variable") if key in rows and rows[key].nunique() > 1]
+    wide = rows.pivot(index=[*keys, TIME], columns="quantile", values="value").map(rounded)
+    low, lower, median, upper, high = (wide[level] for level in _SHOWN_LEVELS)
+    if not keys:
+        shown = {"median": median, "50% range": lower + " to " + upper, "95% range": low + " to " + high}
+        return [pages.table(pd.DataFrame(shown).reset_index())]
+    cells = (median + " (" + low + " to " + high + ")").unstack(TIME)
+    chosen = cells.iloc[:, np.unique(np.linspace(0, cells.shape[1] - 1, _MOST_TIMES).round().astype(int))]
+    return [
+        pages.element("p", "Each median, with its 95% range. forecast.csv has every time and quantile."),
+        pages.table(chosen.rename(columns=moment).rename_axis(columns=None).reset_index(), pages.MOST_SERIES),
+    ]
 
 
-def _overview(table: pd.DataFrame) -> str:
-    shares = [name for name in ("chance_of_rise", "change", "passes_threshold") if name in table]
-    shown = table.drop(columns=[name for name in ("origin", "variable") if table[name].nunique() == 1])
-    shown = shown.assign(**{name: table[name].map("{:.0%}".format, na_action="ignore") for name in shares})
+def _overview(table: pd.DataFrame) -> list[str]:
+    keys = [key for key in (SERIES, "variable", "origin") if key in table and table[key].nunique() > 1]
+    ranges = table["low"].map(rounded) + " to " + table["high"].map(rounded)
+    shown = table[[*keys, "trend"]].assign(
+        chance_of_rise=table["chance_of_rise"].map(percent),
+        change=table["change"].map("{:+.0%}".format, na_action="ignore"),
+        latest=table["latest"],
+        next=table["next"],
+    )
+    shown["95% range"] = ranges
+    note = (
+        "Change compares the next periods with as many before, and next is the median for the first of them."
+    )
+    if "passes_threshold" in table:
+        shown["passes_threshold"] = table["passes_threshold"].map(percent)
+    if "latest_was" in table:
+        shown[["previous_next", "latest_was"]] = table[["previous_next", "latest_was"]]
+        note += " Last come the previous forecast's median, and where the latest value fell in its 95% range."
     shown = shown.rename(columns=lambda name: name.replace("_", " "))
     orders = {
         name.replace("_", " "): shown.loc[table[name].sort_values(ascending=False, kind="stable").index]
-        for name in (*shares, "next")
+        for name in ("chance_of_rise", "change", "passes_threshold", "next")
+        if name in table
     }
-    return pages.sortable(orders | {"name": shown})
+    by_name = shown.sort_values(keys, kind="stable")
+    return [
+        pages.element("h2", "Overview"),
+        pages.element("p", note),
+        pages.sortable(orders | {"name": by_name}),
+    ]
 
 
 def _about(result: AnyFit) -> list[str]:

@@ -39,10 +39,12 @@ def test_a_forecasts_folder_has_a_report(browser, rising, tmp_path):
     page = opened(browser, tmp_path / "report.html")
     assert page.get_by_role("status").inner_text().startswith("The checks found nothing amiss")
     assert "rising" in page.locator(".answer").inner_text()
+    assert page.locator("li", has_text="expect").count() == 3
+    assert "doubles in about" in page.inner_text("body")
     assert page.get_by_role("img").count() == 1
     page.get_by_text("Diagnostics").click()
     assert page.get_by_role("img").count() == 3
-    medians = page.locator("table").first.locator("tbody td:nth-child(5)").all_inner_texts()
+    medians = page.locator("table").first.locator("tbody td:nth-child(2)").all_inner_texts()
     assert [float(text.replace(",", "")) for text in medians] == rising.forecast(3).quantiles([0.5])[
         "value"
     ].tolist()
@@ -60,6 +62,24 @@ def test_the_overview_of_several_series_sorts_without_a_script(browser, tmp_path
     assert first.inner_text() == "b"
     page.get_by_label("next").click()
     assert first.inner_text() == HOSTILE
+
+
+def test_many_series_keep_the_threshold_and_the_last_forecast_and_fit_on_paper(browser, tmp_path):
+    counts = {f"place {n}": [50 * n, 60 * n, 72 * n, 85 * n, 100 * n, 120 * n] for n in range(1, 5)}
+    table = pd.DataFrame(counts | {"jump": [20, 21, 19, 20, 21, 900]}, pd.RangeIndex(6, name="time"))
+    frame = table.melt(None, None, "series", "cases", ignore_index=False).reset_index()
+    fit = bnode.fit(bnode.forecaster(), frame)
+    forecast, earlier = fit.forecast(2), bnode.fit(bnode.forecaster(), frame.query("time < 5")).forecast(2)
+    said = bnode.briefing(fit, forecast, threshold=1e6, previous=earlier.quantiles())
+    assert "None is more likely than not to pass 1,000,000." in str(said)
+    assert "range in 4 series, above it in 1 and below it in 0." in str(said)
+    bnode.report(fit, tmp_path / "report.html", forecast, said)
+    page = opened(browser, tmp_path / "report.html")
+    assert page.locator(".sortable tr:visible", has_text="jump").inner_text().endswith("above")
+    assert [image.bounding_box()["width"] > 300 for image in page.locator(".panels img").all()] == [True] * 5
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 680, "height": 800})
+    assert page.evaluate("[...document.querySelectorAll('table')].every(x => x.offsetWidth <= 680 - 32)")
 
 
 def test_an_unconverged_fit_is_the_first_thing_said_and_names_stay_text(browser, tmp_path):
