@@ -101,12 +101,20 @@ def sensitivities(problem: Problem) -> int:
 
 
 def cheapest(model: Model, problem: Problem, positions: Floats, *, near_data: bool = True) -> Problem:
-    """With fixed steps in place of an rk45 that was not asked for, if they are accurate here and cost less.
+    """With the solver that costs least of those that are accurate at these positions, unless one was asked for.
 
     rk45's cost grows with its `sensitivities`, so two fixed steps a reporting period are allowed for each. Steps
     are counted, and never timed, so that a seed gives the same draws on a busy machine. Unless the positions are
     `near_data`, the likelihood magnifies every error, and only the states are compared.
     """
+    # The priors may be stiff where the posterior is not.
+    if (
+        model.solver == "auto"
+        and problem.stepping.method == "bdf"
+        and near_data
+        and not is_stiff(problem, positions)
+    ):
+        problem = problem.stepped(method="rk45")
     if model.solver != "auto" or problem.stepping.method != "rk45":
         return problem
     period, span = problem.data.clock.spacing.length, problem.data.points.numbers[-1] - problem.data.start

@@ -5,9 +5,8 @@ from functools import partial
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-from bnode_stan.arrays import Floats
+from bnode_stan.arrays import Floats, Mask
 from bnode_stan.engines.stanli import InProcess
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.solver_choice import (
@@ -48,10 +47,17 @@ def guessed_positions(
     return np.array(list(map(InProcess(fit_program(problem)).unconstrain, guesses)))
 
 
+def boxed(problem: Problem) -> Mask | None:
+    """The coordinates of an exact model's parameters that have two bounds."""
+    system = problem.system
+    bounded = [name for name, prior in system.parameters.items() if prior.lower and prior.upper]
+    return None if system.noise or system.networks else ParameterLayout(problem).mask(bounded)
+
+
 class _Climbable(StanTarget):
     """The sampled density, with no slope along the held coordinates, so that an optimiser leaves them be."""
 
-    held: NDArray[np.bool_]
+    held: Mask
 
     def log_density_gradient(self, position: Floats) -> tuple[float, Floats]:
         value, gradient = super().log_density_gradient(position)
@@ -85,6 +91,7 @@ def climbed(
     program, layout = fit_program(problem), ParameterLayout(problem)
     target, engine = _Climbable(program), InProcess(program)
     target.held, target.groups = layout.mask([*_held(problem.system), *held]), layout.groups()
+    target.boxed = boxed(problem)
     positions = [engine.unconstrain(values) for values in candidates]
     heights = np.array(workers.share(target.log_density, positions))
     best = [positions[i] for i in np.argsort(-heights, kind="stable")[:count] if heights[i] > -np.inf]
@@ -176,8 +183,8 @@ def find_solver_and_starts(
             problem, probes = following(*found), found[1]
             error = step_error(problem, probes[:1]) if may_refine(model, problem) else 0
         if error < _GROSS_ERROR:
-            if undecided:  # the priors' guesses may be stiffer than the posterior, or less so
-                problem = problem.stepped(method="bdf" if is_stiff(problem, probes) else "rk45")
+            if undecided and problem.stepping.method == "rk45" and is_stiff(problem, probes):
+                problem = problem.stepped(method="bdf")
             return problem, probes
         if not (found or (not problem.stepping.adaptive and may_refine(model, problem))):
             raise InputError(

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from bnode_stan.arrays import Floats
+from bnode_stan.arrays import Floats, Mask
 from bnode_stan.samplers.units import Groups
 
 
@@ -26,6 +26,8 @@ class Target(ABC):
     """Cheaper targets whose log densities average to this one's."""
     groups: Groups = None
     """The coordinates that may have any size, as `natural_units` takes them."""
+    boxed: Mask | None = None
+    """The coordinates that are logits of a parameter's place between two bounds."""
 
     @abstractmethod
     def log_density(self, position: Floats) -> float:

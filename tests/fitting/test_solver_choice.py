@@ -63,3 +63,21 @@ def test_a_network_has_one_density_whether_or_not_it_is_applied_ahead_of_the_ste
     )
     np.testing.assert_allclose(fixed[0], adaptive[0], rtol=1e-5)
     np.testing.assert_allclose(fixed[1], adaptive[1], rtol=1e-4)
+
+
+def test_only_a_sampler_that_stays_near_its_starts_leaves_bdf_where_the_priors_are_stiff():
+    model = bnode.Model(
+        t0=0,
+        parameters={"k": "uniform(-1, 12)"},
+        initial={"y": 1},
+        equations={"y": "-(10**k) * (y - 0.1)"},
+        observe={"y": "normal(y, 0.01)"},
+    )
+    frame = pd.DataFrame({"time": [1, 2, 3], "y": 0.1 + 0.9 * np.exp([-1, -2, -3])})
+    best = bnode.fit(model, frame, "mle", starts=4)
+    assert best.stepping.method == "bdf"
+    assert best.tree["posterior"]["k"].item() == pytest.approx(0, abs=1e-3)
+    assert (
+        cheapest(model, bind(model, frame).problem.stepped(method="bdf"), np.array([[-2.5]])).stepping.method
+        != "bdf"
+    )

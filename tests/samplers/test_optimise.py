@@ -6,8 +6,10 @@ from samplers.known_posteriors import blow_up, one_datum, split_program, start
 
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.errors import InputError
+from bnode_stan.samplers.optimise import climb, optimise
 from bnode_stan.samplers.settings import Optimise, RandomWalk
 from bnode_stan.samplers.stan_targets import SplitStanTarget, StanTarget
+from bnode_stan.samplers.threads import Workers
 
 TWO_PEAKS = "log_mix(0.9, normal_lpdf(x | 1, 0.1), normal_lpdf(x | -1, 0.1))"
 
@@ -79,3 +81,33 @@ def test_mle_needs_parts():
 def test_a_model_defined_nowhere_is_refused():
     with pytest.raises(InputError, match="random starts"):
         best(whole("real x", "log(-1 - square(x))"), starts=1)
+
+
+def test_hops_find_a_peak_that_no_start_leads_to():
+    # Each coordinate has a high and a low peak, and each start has at most two at the high one.
+    target = whole("vector[4] x", " + ".join(TWO_PEAKS.replace("(x", f"(x[{i}]") for i in range(1, 5)))
+    starts = 2.0 * np.vstack([np.zeros(4), np.eye(4), [1, 1, 0, 0]]) - 1
+    found = start(target, Optimise(starts=6), seed=0, starts=starts).draws(1)
+    assert found.positions.ravel() == pytest.approx(np.ones(4), abs=1e-3)
+
+
+def test_the_work_of_a_start_is_bounded_and_its_best_point_kept():
+    heights = []
+
+    def misleading(x):
+        heights.append(-1 / (len(heights) // 15 + 1))
+        return heights[-1], np.ones(2)
+
+    end = climb(misleading, Optimise(iterations=30, tolerance=1e-9), np.zeros(2))
+    assert end.evaluations < 350
+    assert end.value == max(heights)
+    assert not end.converged
+
+
+def test_a_maximum_on_a_bound_is_reached_from_a_wild_start():
+    density = "normal_lpdf({7.0, 8.0} | x, 10^s)"
+    target = whole("real<lower=-5, upper=5> x; real<lower=-5, upper=5> s", density)
+    target.boxed = np.ones(2, dtype=bool)
+    end = optimise(target, Optimise(), np.array([[-2.0, -4.0]]), Workers(1)).ends[0]
+    assert end.value == pytest.approx(-np.log(2 * np.pi * 6.5) - 1, abs=1e-3)
+    assert end.evaluations < 100

@@ -12,6 +12,7 @@ from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.engines.stanli import InProcess
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.methods.base import Sampling
+from bnode_stan.fitting.starts import boxed
 from bnode_stan.model.model import Model
 from bnode_stan.problem.problem import Problem
 from bnode_stan.problem.sketch import Sketch
@@ -90,14 +91,17 @@ class Optimising(DensitySampling):
             guesses = ParameterLayout(problem).guesses(Sketch(problem.system, problem.data), lacking, rng)
             more = map(InProcess(program).unconstrain, guesses)
             starts = np.vstack([starts, *(x for x in more if np.isfinite(x).all())])
-        return self.on_target(self._target(problem, program), starts, None)
+        target = self._target(problem, program)
+        target.boxed = boxed(problem)
+        return self.on_target(target, starts, None)
 
     def on_target(self, target: Target, starts: Floats, metric: Floats | None) -> Optima:
         if (lacking := self.settings.starts - len(starts)) > 0:
             starts = np.vstack(
                 [starts, random_starts(target, lacking, np.random.default_rng([self.plan.seed, 1]))]
             )
-        return optimise(target, self.settings, starts, self.workers, self.progress)
+        rng = np.random.default_rng([self.plan.seed, 7])
+        return optimise(target, self.settings, starts, self.workers, self.progress, rng)
 
 
 class WalkSampling(DensitySampling):

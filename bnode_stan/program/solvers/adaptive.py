@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from bnode_stan.engines.blocks import Declaration, braced
+from bnode_stan.model.expressions import Expression
 from bnode_stan.program.expressions import Argument, Dialect, arguments_for
 from bnode_stan.program.solvers.solve import Solve
+from bnode_stan.program.solvers.terms import Naming, Worked, steady_terms
 
 
 class Adaptive(Solve):
@@ -25,10 +27,20 @@ class Adaptive(Solve):
         of = self.symbols.of
         held = [of("u", name) for name in self.covariates]
         held += [of("boost", flow.name) for flow in self.system.noisy_flows]
-        return [*(Argument("real", name) for name in held), *arguments_for(self.symbols, self.system.rates)]
+        (steady, others), text = self._steady(), Dialect(self.symbols, None, "c").text
+        worked = [Worked("real", name, value=text(tree)) for tree, name in steady.items()]
+        return [*(Argument("real", name) for name in held), *arguments_for(self.symbols, others), *worked]
+
+    def _steady(self) -> tuple[dict[Expression, str], list[Expression]]:
+        steady, others = steady_terms(self.symbols, self.system.rates)
+        return {tree: f"steady{number}" for number, tree in enumerate(steady, 1)}, others
 
     def _field(self) -> list[str]:
-        dialect, of, system = Dialect(self.symbols, None), self.symbols.of, self.system
+        dialect, of, system = (
+            Naming(self.symbols, None, named=self._steady()[0]),
+            self.symbols.of,
+            self.system,
+        )
         declared = ["real t", "vector state", *(item.declared(dialect) for item in self._field_arguments())]
         rates = [self.change(state, "d") for state in system.states]
         rates += [of("d", flow.name) for flow in system.counted_flows]

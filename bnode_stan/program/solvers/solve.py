@@ -13,6 +13,7 @@ from bnode_stan.program.events import Jumps
 from bnode_stan.program.expressions import Dialect, arguments_for
 from bnode_stan.program.networks import network_values
 from bnode_stan.program.paths.exact import ExactPath
+from bnode_stan.program.solvers.terms import with_repeats_named
 from bnode_stan.program.symbols import Symbols
 
 
@@ -104,7 +105,7 @@ class Solve(ABC):
         return [*network_values(dialect, self.system.rates), *self._rates_given_networks(dialect)]
 
     def _rates_given_networks(self, dialect: Dialect) -> list[str]:
-        of, lines = self.symbols.of, []
+        of, (dialect, lines) = self.symbols.of, with_repeats_named(dialect, self.system.rates)
         for flow in self.system.flows:
             boost = f" {dialect.times} {of('boost', flow.written)}" if flow.written in self.path.noisy else ""
             text = f"({dialect.full(flow.rate)})" if boost else dialect.full(flow.rate)
