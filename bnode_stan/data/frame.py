@@ -5,6 +5,8 @@ series, and one float column for each value. A missing value is NaN. Two optiona
 value column say more about its rows, and are NaN or NaT elsewhere.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -26,6 +28,12 @@ def below(column: str) -> str:
 def since(column: str) -> str:
     """The companion that holds the time of the period that a count follows on from. Blank is one step back."""
     return f"{column}_since"
+
+
+def cell_name(name: str, labels: Iterable[str]) -> str:
+    """What one cell of a name with groups is called, such as cases[child]. A frame has a column for each cell."""
+    inside = ", ".join(labels)
+    return f"{name}[{inside}]" if inside else name
 
 
 def value_columns(frame: pd.DataFrame) -> list[str]:

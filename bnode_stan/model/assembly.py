@@ -1,34 +1,46 @@
 """From a description to a checked system."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
 
 from bnode_stan.errors import InputError
 from bnode_stan.model.builder import RESERVED, Builder
+from bnode_stan.model.declarations import without_brackets
 from bnode_stan.model.events import add_events
 from bnode_stan.model.expressions import ZERO, Call, Expression, Name, Number, call, names, substitute, total
+from bnode_stan.model.flows import add_flow, incidence
+from bnode_stan.model.groups import Groups, in_words, is_matrix, matrices_in, placed
 from bnode_stan.model.networks import Network
 from bnode_stan.model.neural_ode import add_neural_ode
 from bnode_stan.model.observations import observation
-from bnode_stan.model.parsing import MAX_DEPTH, parse, parse_distribution, spelling
+from bnode_stan.model.parsing import MAX_DEPTH, names_read, parse, parse_distribution, spelling
 from bnode_stan.model.process_noise import noise_section, process_noise
-from bnode_stan.model.schema import Description
+from bnode_stan.model.schema import Description, NetworkSection, Term
 from bnode_stan.model.stages import staged
-from bnode_stan.model.system import Event, Flow, System
+from bnode_stan.model.system import Event, System, observed
 from bnode_stan.model.weekdays import add_weekdays
 from bnode_stan.wording import located, suggestion
 
 MAX_WEIGHTS = 100_000
 MAX_STATES = 200
+MAX_STATE_CELLS = 5_000
 MAX_TERMS = 10_000
+_RESULT_DIMENSIONS = ("variable", "quantile", "value", "scenario", "row", "column")
 
 
 def assemble(description: Description) -> System:
-    builder = Builder(description)
+    description, groups = without_brackets(description)
+    builder = Builder(description, groups)
     _declare(builder, description)
     if description.neural_ode:
         if clash := [
-            key for key in ("initial", "flows", "equations", "networks") if getattr(description, key)
+            key
+            for key in ("initial", "flows", "equations", "networks", "groups")
+            if getattr(description, key)
         ]:
             raise InputError(f"[neural_ode] is the whole field, so the model cannot also have [{clash[0]}].")
         add_neural_ode(builder, description.neural_ode)
@@ -42,10 +54,16 @@ def assemble(description: Description) -> System:
     for column in description.weekdays:
         add_weekdays(builder, column)
     section = noise_section(description)
+    if section and groups and not builder.flows:
+        if description.process_noise is not None:
+            raise InputError(
+                "With groups, process noise acts only on flows. Write [flows], or leave the noise out."
+            )
+        section = None
     if section and not builder.flows and not description.neural_ode:
         _log_positive_states(builder)
     noise = process_noise(builder, section) if section else None
-    _check_size(builder, sum(count - 1 for count in description.stages.values()))
+    _check_size(builder, description.stages)
     system = System(
         builder.constants,
         builder.parameters,
@@ -60,15 +78,29 @@ def assemble(description: Description) -> System:
         noise,
         builder.links,
         tuple(builder.events),
+        groups=groups,
+        derived=frozenset(description.derived),
     )
-    return staged(replace(system, per_series=_per_series(system, description)), description.stages)
+    system = replace(system, per_series=_per_series(system, description))
+    _check_matrices(system)
+    return staged(system, description.stages)
 
 
 def _declare(builder: Builder, description: Description) -> None:
+    groups = builder.groups
+    for group in groups.labels:
+        if group in _RESULT_DIMENSIONS or group in description.observe:
+            raise InputError(
+                f'"{group}" cannot name a group, as results have a column of that name. Rename it.'
+            )
+        builder.declare(group, "a group", None)
     fixed = {name: term for name, term in description.parameters.items() if not isinstance(term, str)}
     for name, value in [*description.constants.items(), *fixed.items()]:
         builder.declare(name, "a constant", Name(name))
-        builder.constants[name] = value
+        if np.ndim(value) and not groups.shape(name):
+            raise InputError(f'The constant "{name}" is a list, so it needs a group, as in "{name}[age]".')
+        numbers = np.broadcast_to(value, groups.sizes(groups.shape(name))).ravel().tolist()
+        builder.constants |= dict(zip(groups.cells(name), numbers, strict=True))
     free = [name for name in description.parameters if name not in fixed]
     for role, declared in (
         ("a covariate", description.covariates),
@@ -80,7 +112,7 @@ def _declare(builder: Builder, description: Description) -> None:
             builder.declare(name, role, Name(name))
     for name in free:
         with located(f"the prior of {name}", description.parameters[name]):
-            builder.parameters[name] = builder.read_prior(str(description.parameters[name]))
+            builder.parameters[name] = builder.read_prior(str(description.parameters[name]), name)
             for tree in builder.parameters[name].arguments:
                 builder.refuse(
                     tree, roles=("derived",), reason="but a prior takes only numbers and constants"
@@ -89,37 +121,67 @@ def _declare(builder: Builder, description: Description) -> None:
 
 def _add_networks_and_derived(builder: Builder, description: Description) -> None:
     """Derived quantities are written out wherever they are used, so they may come in any order."""
-    first = len(builder.networks)
+    first, groups = len(builder.networks), builder.groups
     for name, section in description.networks.items():
         builder.declare(name, "a network", None)
-        builder.networks.append(Network(name, (), section.outputs, section))
-    _check_size(builder)
+        builder.networks.append(_network(name, section, groups))
+    _check_size(builder, {})
     for state, tree in builder.reported.items():
         builder.values[spelling(state)] = tree
-    trees = {}
+    spelt, needs, trees = {spelling(name): name for name in description.derived}, {}, {}
     for name, term in description.derived.items():
         with located(f"derived.{name}", term):
-            trees[name] = parse(term, builder.scope())
+            needs[name] = [spelt[word] for word in sorted(names_read(term, builder.scope())) if word in spelt]
     try:
-        order = list(
-            TopologicalSorter({n: names(tree) & set(trees) for n, tree in trees.items()}).static_order()
-        )
+        order = list(TopologicalSorter(needs).static_order())
     except CycleError as error:
         raise InputError(f"Derived quantities depend on each other: {' -> '.join(error.args[1])}.") from None
     for name in order:
-        builder.values[spelling(name)] = trees[name] = substitute(trees[name], trees)
-        if _too_large(trees[name]):
-            raise InputError(
-                f"Written out, derived.{name} passes {MAX_TERMS:,} terms or {MAX_DEPTH} levels. Simplify it."
-            )
-    builder.reported |= trees
+        with located(f"derived.{name}", description.derived[name]):
+            tree = parse(description.derived[name], builder.scope())
+            if _too_large(tree):
+                raise InputError(
+                    f"written out, it passes {MAX_TERMS:,} terms or {MAX_DEPTH} levels. Simplify it."
+                )
+            # With no brackets, it takes the groups of its expression.
+            shape = groups.shape(name) or groups.of(tree)
+            groups.check_within(tree, shape, name)
+            if is_matrix(shape) and not groups.of(tree):
+                raise InputError("it is one number and no matrix. Leave out the brackets.")
+        groups.add(name, shape)
+        builder.values[spelling(name)] = trees[name] = groups.spread(tree, shape)
+    builder.reported |= {
+        name: trees[name] for name in description.derived if not is_matrix(groups.shape(name))
+    }
     for index, (name, section) in enumerate(description.networks.items(), first):
         inputs = []
         for term in section.inputs:
             with located(f"networks.{name}.inputs", term):
-                inputs.append(parse(term, builder.scope()))
-                builder.refuse(inputs[-1], roles=("network",), reason="but a network cannot read a network")
+                tree = parse(term, builder.scope())
+                builder.refuse(tree, roles=("network",), reason="but a network cannot read a network")
+                # The network reads every label of a group that it is not shared over.
+                whole = tuple(dict.fromkeys(x for x in groups.of(tree) if x not in groups.shape(name)))
+                groups.check_within(tree, (*groups.shape(name), *whole), name)
+                inputs += [groups.picked(tree, at) for at in groups.places(whole)]
         builder.networks[index] = replace(builder.networks[index], inputs=tuple(inputs))
+
+
+def _network(name: str, section: NetworkSection, groups: Groups) -> Network:
+    """With no inputs yet. Its outputs have the groups that it is shared over, or the one that they stand for."""
+    if isinstance(section.outputs, int):
+        network = Network(name, (), section.outputs, section)
+        for index, output in enumerate(network.output_names if groups.shape(name) else ()):
+            groups.add(output, groups.shape(name), [f"{cell}[{index}]" for cell in groups.cells(name)])
+        return network
+    with located(f"networks.{name}.outputs", section.outputs):
+        if section.outputs not in groups.labels:
+            raise InputError(f"it is a number, or a group. {suggestion(section.outputs, groups.labels)}")
+        if groups.shape(name):
+            raise InputError("a network that is shared over groups has a plain number of outputs.")
+    numbered = Network(name, (), len(groups.labels[section.outputs]), section)
+    network = replace(numbered, output_group=section.outputs)
+    groups.add(network.output_names[0], (section.outputs,), numbered.output_names)
+    return network
 
 
 def _too_large(tree: Expression) -> bool:
@@ -138,7 +200,7 @@ def _add_dynamics(builder: Builder, description: Description) -> None:
     derived, builder.reported = builder.reported, {}
     for state, term in description.initial.items():
         with located(f"initial.{state}", term):
-            start = parse(term, builder.scope())
+            start = _start(builder, state, term)
             inputs = [
                 x for net in builder.networks if names(start) & set(net.output_names) for x in net.inputs
             ]
@@ -148,10 +210,7 @@ def _add_dynamics(builder: Builder, description: Description) -> None:
     builder.reported |= derived
     for text, term in description.flows.items():
         with located(f'the flow "{text}"', term):
-            flow = Flow(*builder.flow_ends(text), parse(term, builder.scope()))
-            if flow.name in [known.name for known in builder.flows]:
-                raise InputError("that flow is given twice. Add the two rates.")
-            builder.flows.append(flow)
+            add_flow(builder, text, term)
     compartments = {end for flow in builder.flows for end in (flow.source, flow.target)}
     for state, term in description.equations.items():
         with located(f"equations.{state}", term):
@@ -162,6 +221,7 @@ def _add_dynamics(builder: Builder, description: Description) -> None:
                     f'"{state}" also has flows. Write this term as a flow, such as "-> {state}".'
                 )
             builder.equations[state] = parse(term, builder.scope())
+            builder.groups.check_within(builder.equations[state], builder.groups.shape(state), state)
     add_events(builder, description)
     for state, start in builder.initial.items():
         if state not in compartments and state not in builder.equations:
@@ -174,26 +234,32 @@ def _add_dynamics(builder: Builder, description: Description) -> None:
             raise InputError(f'The compartment "{state}" starts at {start.value:g}. It must be 0 or more.')
 
 
-def _add_observations(builder: Builder, description: Description) -> None:
-    def incidence(ends: list[str]) -> Expression:
-        """The flow between two compartments, or all that enters one."""
-        chosen = [
-            flow
-            for flow in builder.flows
-            if ends
-            in ([spelling(str(flow.source)), spelling(str(flow.target))], [spelling(str(flow.target))])
-        ]
-        if not chosen:
-            known = ", ".join(f'"{flow.name}"' for flow in builder.flows) or "none"
-            raise InputError(f"incidence({', '.join(ends)}) matches no flow. The model's flows: {known}.")
-        return total(Name(flow.incidence) for flow in chosen)
+def _start(builder: Builder, state: str, term: Term | list[Term]) -> Expression:
+    """A list has a term for each label of the state's first group."""
+    groups, shape = builder.groups, builder.groups.shape(state)
+    trees = [parse(part, builder.scope()) for part in (term if isinstance(term, list) else [term])]
+    for tree in trees:
+        groups.check_within(tree, shape, state)
+    if not isinstance(term, list):
+        return trees[0]
+    places = groups.places(shape[:1])
+    if not shape or len(trees) != len(places):
+        raise InputError(
+            f"a list has a value for each label, and {state} has {in_words(shape)}: {len(places)}."
+        )
+    return total(placed(groups.picked(tree, at), at) for tree, at in zip(trees, places, strict=True))
 
-    scope = replace(builder.scope(), lookups={**builder.scope().lookups, "incidence": incidence})
+
+def _add_observations(builder: Builder, description: Description) -> None:
+    lookups = {**builder.scope().lookups, "incidence": partial(incidence, builder)}
+    scope = replace(builder.scope(), lookups=lookups)
     for column, text in description.observe.items():
         with located(f"observe.{column}", text):
             if column in RESERVED[1:] or column in builder.covariates:
                 raise InputError(f'"{column}" cannot be an observed column. Rename it.')
             seen = builder.observations[column] = observation(parse_distribution(text, scope))
+            for tree in seen.written.values():
+                builder.groups.check_within(tree, builder.groups.shape(observed(column)), column)
             if trials := seen.arguments.get("n"):
                 builder.refuse(
                     trials,
@@ -253,9 +319,31 @@ def _log_positive_states(builder: Builder) -> None:
     }
 
 
-def _check_size(builder: Builder, later_stages: int = 0) -> None:
-    if (states := len(builder.initial) + later_stages) > MAX_STATES:
+def _check_matrices(system: System) -> None:
+    """One matrix multiplies the values of all times and series at once, so it must be the same for all of them."""
+    trees = [
+        *system.initial.values(),
+        *system.reported.values(),
+        *system.rates,
+        *system.jumps,
+        *system.observing,
+    ]
+    trees += [tree for network in system.networks for tree in network.inputs]
+    if varying := names(*matrices_in(*trees)) & set(system.dimensions(several_series=True)):
+        raise InputError(
+            f'A matrix is computed from "{min(varying)}", which varies over time or by series. '
+            "That may only multiply whole matrices, as in (home + open * school) @ I."
+        )
+
+
+def _check_size(builder: Builder, stages: Mapping[str, int]) -> None:
+    if (states := sum(stages.get(state, 1) for state in builder.initial)) > MAX_STATES:
         raise InputError(f"The model has {states} states; the limit is {MAX_STATES}.")
+    cells = sum(stages.get(state, 1) * len(builder.groups.cells(state)) for state in builder.initial)
+    if cells > MAX_STATE_CELLS:
+        raise InputError(
+            f"Over their groups, the states have {cells:,} cells; the limit is {MAX_STATE_CELLS:,}."
+        )
     weights = sum(rows * columns for network in builder.networks for rows, columns in network.shapes)
     if weights > MAX_WEIGHTS:
         raise InputError(f"The networks have {weights:,} weights; the limit is {MAX_WEIGHTS:,}. Shrink them.")
@@ -264,17 +352,18 @@ def _check_size(builder: Builder, later_stages: int = 0) -> None:
 def _per_series(system: System, description: Description) -> frozenset[str]:
     """Those asked for, those that only set starting values, and those whose prior differs by series."""
     for name in description.per_series:
-        if name not in system.parameters and name not in system.constants:
+        if name not in system.parameters and system.groups.cells(name)[0] not in system.constants:
             raise InputError(f'per_series names "{name}". {suggestion(name, system.parameters)}')
     noise = [system.noise.timescale, *system.noise.sizes.values()] if system.noise else []
     if shared := names(*noise) & set(description.per_series):
         raise InputError(f"per_series names {min(shared)}, but all series share their process noise's size.")
-    later = system.mentioned(*noise, *system.rates, *system.jumps)
+    priors = [tree for prior in system.parameters.values() for tree in prior.arguments]
+    later = system.mentioned(*noise, *system.rates, *system.jumps, *priors)
     starting = system.mentioned(*system.initial.values()) - later
-    return frozenset(
-        name
-        for name, prior in system.parameters.items()
-        if name in description.per_series
-        or name in starting
-        or names(*prior.arguments) & system.column_scales
-    )
+    found: set[str] = set()
+    for name, prior in system.parameters.items():
+        if name in (*description.per_series, *starting) or names(*prior.arguments) & (
+            system.column_scales | found
+        ):
+            found.add(name)
+    return frozenset(found)

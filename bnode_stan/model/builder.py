@@ -6,13 +6,14 @@ from dataclasses import replace
 from functools import partial
 
 from bnode_stan.errors import InputError
-from bnode_stan.model.expressions import ZERO, Expression, Name, Number, call, names
+from bnode_stan.model.expressions import ONE, ZERO, Expression, Name, Number, call, names, substitute
+from bnode_stan.model.groups import At, Groups, split_key
 from bnode_stan.model.networks import Network
 from bnode_stan.model.observations import Observation
 from bnode_stan.model.parsing import Scope, parse, parse_distribution, refuse_lookalikes, spelling
 from bnode_stan.model.priors import PRIORS, Prior, prior
 from bnode_stan.model.schema import Description, Term
-from bnode_stan.model.system import COLUMN_SCALES, DAY, SPACING, TIME_NAME, Event, Flow, scale
+from bnode_stan.model.system import COLUMN_SCALES, DAY, SPACING, TIME_NAME, Event, Flow, observed, scale
 from bnode_stan.wording import suggestion
 
 RESERVED = (TIME_NAME, "time", "chain", "draw", "series")
@@ -20,7 +21,8 @@ _INVERSES = {"log": "exp", "logit": "inv_logit"}
 
 
 class Builder:
-    def __init__(self, description: Description) -> None:
+    def __init__(self, description: Description, groups: Groups) -> None:
+        self.groups = groups
         self.constants: dict[str, float] = {}
         self.parameters: dict[str, Prior] = {}
         self.covariates = tuple(description.covariates)
@@ -54,13 +56,20 @@ class Builder:
         outputs: dict[str, list[Expression]] = {
             spelling(network.name): list(map(Name, network.output_names)) for network in self.networks
         }
-        return Scope(self.values, outputs, {kind: partial(self._of_column, kind) for kind in COLUMN_SCALES})
+        lookups = {kind: partial(self._of_column, kind) for kind in COLUMN_SCALES}
+        return Scope(self.values, outputs, lookups, self.groups)
 
     def _of_column(self, kind: str, arguments: list[str]) -> Expression:
         columns = {spelling(column): column for column in self._columns} | {c: c for c in self._columns}
         if len(arguments) != 1 or arguments[0] not in columns:
-            raise InputError(f"{kind}() takes one observed column. {suggestion(''.join(arguments), columns)}")
-        return scale(kind, columns[arguments[0]])
+            advice = "To add up over a group, write total()." if self.groups and kind == "sum" else ""
+            raise InputError(
+                f"{kind}() takes one observed column. {advice or suggestion(''.join(arguments), columns)}"
+            )
+        column = columns[arguments[0]]
+        cells = [scale(kind, cell).text for cell in self.groups.cells(observed(column))]
+        self.groups.add(scale(kind, column).text, self.groups.shape(observed(column)), cells)
+        return scale(kind, column)
 
     def refuse(self, tree: Expression, *, roles: tuple[str, ...], reason: str) -> None:
         """Stop if the tree mentions a name whose role holds one of the given words."""
@@ -84,23 +93,34 @@ class Builder:
             self.parameters[name] = its_prior
         return Name(name)
 
-    def read_prior(self, text: str) -> Prior:
-        written = parse_distribution(text, self.scope())
-        for tree in (*written.arguments, *written.keywords.values()):
+    def read_prior(self, text: str, name: str) -> Prior:
+        """The prior of a parameter with groups may be hierarchical: it may mention the parameters above it."""
+        written, shape = parse_distribution(text, self.scope()), self.groups.shape(name)
+        trees = (*written.arguments, *written.keywords.values())
+        above = dict.fromkeys(self.parameters if shape else (), ONE)
+        allowed = "numbers, constants and the parameters above it" if shape else "numbers and constants"
+        for tree in trees:
             self.refuse(
-                tree,
+                substitute(tree, above),
                 roles=("parameter", "state", "covariate", "network", "time"),
-                reason="but a prior takes only numbers and constants. Build a hierarchy under [derived]",
+                reason=f"but a prior takes only {allowed}. Build a hierarchy under [derived]",
             )
-        return prior(written)
+            self.groups.check_within(tree, shape, name)
+        found = prior(written)
+        if names(*trees) & set(above) and (found.truncated or "uniform" in found.name):
+            raise InputError(
+                "a prior that mentions parameters cannot have bounds. Try lognormal, gamma or beta."
+            )
+        return found
 
     def number_or_parameter(self, name: str, term: Term) -> Expression:
         """A term that may also be a prior, which then gets a parameter of the given name."""
         head = re.match(r"\s*(\w+)\s*\(", str(term))
         if head and head[1] in PRIORS:
-            return self.add_parameter(name, self.read_prior(str(term)))
+            return self.add_parameter(name, self.read_prior(str(term), name))
         tree = parse(term, self.scope())
         self.refuse(tree, roles=("state", "covariate", "network", "time"), reason="which changes over time")
+        self.groups.check_within(tree, (), name)
         return tree
 
     def positive(self, name: str, term: Term) -> Expression:
@@ -116,8 +136,17 @@ class Builder:
         if len(ends) != 2 or ends[0] == ends[1]:
             refuse_lookalikes(text)
             raise InputError('a flow is named like "S -> I", or "-> S" and "I ->" to enter and leave.')
-        states = [name for name, role in self.roles.items() if role == "a state"]
-        for end in ends:
-            if end is not None and end not in states:
-                raise InputError(f'"{end}" has no initial value. {suggestion(end, states)}')
+        for end in filter(None, ends):
+            self._check_state(end)
         return ends[0], ends[1]
+
+    def _check_state(self, name: str) -> None:
+        states = [known for known, role in self.roles.items() if role == "a state"]
+        if name not in states:
+            raise InputError(f'"{name}" has no initial value. {suggestion(name, states)}')
+
+    def state_at(self, text: str) -> tuple[str, At]:
+        """The state in a key such as S[child], and the labels that the key names, with or without quotes."""
+        name, inside = split_key(text.strip())
+        self._check_state(name)
+        return name, self.groups.at(name, inside or "")

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from bnode_stan.errors import InputError
 from bnode_stan.model.builder import Builder
-from bnode_stan.model.expressions import Expression, Number, call
+from bnode_stan.model.expressions import Expression, Name, Number, call
+from bnode_stan.model.groups import replaced
 from bnode_stan.model.parsing import parse
 from bnode_stan.model.schema import Description, EventSection
 from bnode_stan.model.system import Event
@@ -21,7 +22,10 @@ def add_events(builder: Builder, description: Description) -> None:
         values: dict[str, Expression] = {}
         for state, term in section.set.items():
             with located(f"event {number}, set.{state}", term):
-                values |= _assignment(builder, state, parse(term, builder.scope()))
+                value = parse(term, builder.scope())
+                if builder.groups:
+                    state, value = _in_cells(builder, state, value, values)
+                values |= _assignment(builder, state, value)
         builder.events.append(Event(times, values))
 
 
@@ -49,6 +53,15 @@ def _time(written: float | str) -> float | datetime:
     if date.tzinfo:
         raise InputError("a time zone is not read. Give the time as the data have it.")
     return date
+
+
+def _in_cells(
+    builder: Builder, key: str, value: Expression, earlier: dict[str, Expression]
+) -> tuple[str, Expression]:
+    """The state and the value of all its cells, if the key may name a few of them, as I[old] does."""
+    state, at = builder.state_at(key)
+    builder.groups.check_within(value, builder.groups.shape(state), state)
+    return state, replaced(earlier.get(state, Name(state)), builder.groups.picked(value, at), at)
 
 
 def _assignment(builder: Builder, state: str, value: Expression) -> dict[str, Expression]:

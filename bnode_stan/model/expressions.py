@@ -41,8 +41,12 @@ class Name(_Arithmetic):
 
 @dataclass(frozen=True)
 class Call(_Arithmetic):
+    """With a `group`, the function works across that group's labels. See `across`."""
+
     function: str
     arguments: tuple["Expression", ...]
+    group: str = ""
+    labels: tuple[str, ...] = ()
 
 
 Expression = Number | Name | Call
@@ -99,6 +103,15 @@ def call(function: str, *operands: Operand) -> Expression:
     return tree
 
 
+def across(function: str, group: str, *arguments: Expression, labels: tuple[str, ...] = ()) -> Expression:
+    """An operation across a group. It has a value only in Stan, or once the system is written out.
+
+    "pick" takes x at one of the `labels`, and "total" adds x up. "shift" moves x on by one label, and leaves 0 at the
+    first. "only" has no arguments, and is 1 at the `labels`. "matrix @" and "@ matrix" take a matrix and then x.
+    """
+    return ZERO if ZERO in arguments else Call(function, arguments, group, labels)
+
+
 def total(terms: Iterable[Expression]) -> Expression:
     nothing: Expression = ZERO
     return reduce(lambda left, right: left + right, terms, nothing)
@@ -123,7 +136,10 @@ def shape(tree: Expression, dimensions: Mapping[str, Shape]) -> Shape:
 
 def substitute(tree: Expression, replacements: Mapping[str, Expression]) -> Expression:
     if isinstance(tree, Call):
-        return call(tree.function, *(substitute(argument, replacements) for argument in tree.arguments))
+        parts = [substitute(argument, replacements) for argument in tree.arguments]
+        if tree.group:
+            return across(tree.function, tree.group, *parts, labels=tree.labels)
+        return call(tree.function, *parts)
     return replacements.get(tree.text, tree) if isinstance(tree, Name) else tree
 
 

@@ -12,6 +12,8 @@ import tomli_w
 
 from bnode_stan.errors import InputError
 from bnode_stan.model.assembly import assemble
+from bnode_stan.model.declarations import with_numbers
+from bnode_stan.model.groups import split_key
 from bnode_stan.model.misplaced import refuse_misplaced
 from bnode_stan.model.parsing import refuse_lookalikes
 from bnode_stan.model.process_noise import NOISE_STEP
@@ -40,7 +42,7 @@ class Model(Description):
     """A model, from the keys of a model file. It is checked at once, and never changes."""
 
     def __init__(self, /, **keys: Any) -> None:
-        super().__init__(**keys)
+        super().__init__(**with_numbers(keys, Path()))
         _ = self.system
 
     @classmethod
@@ -54,7 +56,7 @@ class Model(Description):
             text = path.read_text(encoding_of(path.read_bytes()))
             keys = _toml(text.replace("\N{NO-BREAK SPACE}", " "))  # as pasted from a page
             try:
-                model = cls(**keys)
+                model = cls(**with_numbers(keys, path.parent))
             except InputError:
                 refuse_misplaced(keys, None)
                 raise
@@ -99,13 +101,36 @@ class Model(Description):
         changed["scales"] = {name: x for name, x in self.scales.items() if name != NOISE_STEP.text}
         return type(self)(**(changed | keys))
 
-    def fix(self, values: Mapping[str, float]) -> Self:
-        """A copy with constants changed, or parameters held fixed."""
-        known = [*self.system.parameters, *self.system.constants]
-        for name in values:
-            if name not in known:
-                raise InputError(f'"{name}" is neither a constant nor a parameter. {suggestion(name, known)}')
-        free = {name: prior for name, prior in self.parameters.items() if name not in values}
+    def fix(self, values: Mapping[str, Any]) -> Self:
+        """A copy with constants changed, or parameters held fixed.
+
+        A name with groups takes one number, or all that a constant does. "N[child]" names one cell.
+        """
+        system, groups = self.system, self.system.groups
+        keys = {split_key(key)[0]: key for key in (*self.parameters, *self.constants)}
+        known = dict.fromkeys([*system.parameters, *keys, *(x for x in system.constants if "[" not in x)])
+        given = {}
+        cells: dict[str, dict[str, float]] = {}
+        for key, value in values.items():
+            name, inside = split_key(key)
+            if key in known or (name in known and groups.declares(key)):
+                given[keys.get(name, key)] = value
+            elif name in known and inside:
+                cells.setdefault(name, {}).update(dict.fromkeys(groups.cells_in(key), value))
+            else:
+                raise InputError(f'"{key}" is neither a constant nor a parameter. {suggestion(key, known)}')
+        held = self._holding(given)
+        for name, numbers in cells.items():
+            numbers = held.system.constants | numbers
+            if absent := [cell for cell in groups.cells(name) if cell not in numbers]:
+                raise InputError(
+                    f"A parameter is held fixed in all its cells or in none, so set {absent[0]} too."
+                )
+            given[keys[name]] = groups.gathered(name, numbers).reshape(groups.sizes(groups.shape(name)))
+        return self._holding(given) if cells else held
+
+    def _holding(self, values: Mapping[str, Any]) -> Self:
+        free = {key: prior for key, prior in self.parameters.items() if key not in values}
         return self.replace(parameters=free, constants={**self.constants, **values})
 
     def stan_code(self, frame: "pd.DataFrame | None" = None) -> str:

@@ -43,6 +43,14 @@ class Network:
     given_priors: tuple[
         WeightPrior, ...
     ] = ()  # one for each layer, in place of those that `layers` describes
+    output_group: str = ""  # whose labels the outputs stand for, in which case they are one name
+    copy_of: str = (
+        ""  # in a system that is written out, the model's network whose weights and scales this has
+    )
+
+    @property
+    def owner(self) -> str:
+        return self.copy_of or self.name
 
     @property
     def priors(self) -> dict[str, WeightPrior]:
@@ -53,7 +61,8 @@ class Network:
 
     @property
     def output_names(self) -> list[str]:
-        return [f"{self.name}[{index}]" for index in range(self.outputs)]
+        indices = [self.output_group] if self.output_group else map(str, range(self.outputs))
+        return [f"{self.name}[{index}]" for index in indices]
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
@@ -63,4 +72,4 @@ class Network:
 
     @property
     def layer_names(self) -> list[str]:
-        return [f"{self.name}.layer{number}" for number in range(1, len(self.shapes) + 1)]
+        return [f"{self.owner}.layer{number}" for number in range(1, len(self.shapes) + 1)]

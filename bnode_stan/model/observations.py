@@ -1,8 +1,8 @@
 """How a column is observed: a signal from the model, then steps of reporting, then a family of random error."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import Call, Expression, call, substitute
@@ -72,8 +72,11 @@ class Observation:
         return replace(self, reporting=(*self.reporting, (step, factor)))
 
     def substituted(self, replacements: Mapping[str, Expression]) -> "Observation":
-        written = {role: substitute(tree, replacements) for role, tree in self.written.items()}
-        reporting = tuple((step, substitute(factor, replacements)) for step, factor in self.reporting)
+        return self.mapped(partial(substitute, replacements=replacements))
+
+    def mapped(self, change: Callable[[Expression], Expression]) -> "Observation":
+        written = {role: change(tree) for role, tree in self.written.items()}
+        reporting = tuple((step, change(factor)) for step, factor in self.reporting)
         return Observation(self.family, written, reporting)
 
     @cached_property

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from bnode_stan.errors import InputError
-from bnode_stan.model.expressions import FUNCTIONS, Call, Expression, Number, call, names
+from bnode_stan.model.expressions import FUNCTIONS, Call, Expression, Number, call
+from bnode_stan.model.groups import Groups, is_matrix
 from bnode_stan.wording import suggestion
 
 MAX_LENGTH = 10_000
@@ -53,6 +54,7 @@ class Scope:
     values: Mapping[str, Expression]
     outputs: Mapping[str, list[Expression]] = field(default_factory=dict)
     lookups: Mapping[str, Callable[[list[str]], Expression]] = field(default_factory=dict)
+    groups: Groups = field(default_factory=Groups)
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,22 @@ class Distribution:
 
 def parse(text: str | float, scope: Scope) -> Expression:
     return _tree(_syntax(str(text)), scope, 0)
+
+
+def names_read(text: str | float, scope: Scope) -> set[str]:
+    """The names whose values the text would read, whether or not the scope has them yet."""
+    found, waiting = set(), [_syntax(str(text))]
+    while waiting:
+        match node := waiting.pop():
+            case ast.Name(name):
+                found.add(_unmarked(name))
+            case ast.Subscript(value):
+                waiting.append(value)
+            case ast.Call(ast.Name(name), arguments):
+                waiting += [] if name in scope.lookups else arguments
+            case _:
+                waiting += [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+    return found
 
 
 def parse_distribution(text: str, scope: Scope) -> Distribution:
@@ -114,17 +132,25 @@ def _tree(node: ast.expr, scope: Scope, depth: int) -> Expression:
             if index >= len(outputs):
                 raise InputError(f"{name}'s outputs count from 0, so the last is {name}[{len(outputs) - 1}].")
             return outputs[index]
+        case ast.Subscript(value, indices) if scope.groups:
+            return _picked(_tree(value, scope, depth + 1), indices, scope.groups)
         case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
             inner = _tree(operand, scope, depth + 1)
             return call("negate", inner) if isinstance(sign, ast.USub) else inner
         case ast.BinOp(left, operator, right) if type(operator) in _BINARY:
-            return _finite(_BINARY[type(operator)], [_tree(x, scope, depth + 1) for x in (left, right)])
+            return _finite(
+                _BINARY[type(operator)], [_tree(x, scope, depth + 1) for x in (left, right)], scope
+            )
+        case ast.BinOp(left, ast.MatMult(), right) if scope.groups:
+            return scope.groups.product(_tree(left, scope, depth + 1), _tree(right, scope, depth + 1))
         case ast.BinOp(_, ast.BitXor(), _):
             raise InputError("write powers with **, not ^.")
         case ast.Call(ast.Name(name), arguments, []) if name in scope.lookups:
             return scope.lookups[name]([_bare(name, argument) for argument in arguments])
+        case ast.Call(ast.Name("total"), [first, *over], []):
+            return _total(_tree(first, scope, depth + 1), [_bare("total", x) for x in over], scope.groups)
         case ast.Call(ast.Name(name), arguments, []):
-            return _function(_unmarked(name), [_tree(x, scope, depth + 1) for x in arguments])
+            return _function(_unmarked(name), [_tree(x, scope, depth + 1) for x in arguments], scope)
     raise InputError(
         f"{_shown(node)} is not allowed. Use numbers, names, + - * / ** and functions such as exp; "
         "for a switch in time, use a covariate."
@@ -158,21 +184,45 @@ def _bare(function: str, node: ast.expr) -> str:
     raise InputError(f"{function}() takes plain names.")
 
 
-def _function(written: str, arguments: list[Expression]) -> Expression:
+def _picked(tree: Expression, indices: ast.expr, groups: Groups) -> Expression:
+    labels = []
+    for index in indices.elts if isinstance(indices, ast.Tuple) else [indices]:
+        if not isinstance(index, ast.Name | ast.Constant):
+            raise InputError(f'[{_shown(index)}] is no label. Put a label in quotes, as in I["0-4"].')
+        labels.append(_unmarked(index.id) if isinstance(index, ast.Name) else str(index.value))
+    shape = groups.of(tree)
+    # The marks that hide Python's keywords from its parser also land in a label such as "at risk in care".
+    at = groups.located(shape, [label.replace(_MARK, "") for label in labels])
+    if at and is_matrix(shape):
+        raise InputError(
+            "a label cannot be picked from a matrix. Pick it from the product, as in (C @ I)[...]."
+        )
+    return groups.picked(tree, at)
+
+
+def _total(tree: Expression, over: list[str], groups: Groups) -> Expression:
+    shape = groups.of(tree)
+    if not shape or is_matrix(shape) or set(over) - set(shape):
+        wanted = " and ".join(over) or "the groups"
+        raise InputError(f"total() adds up {wanted} of a vector, and this has {groups.described(tree)}.")
+    return groups.summed(tree, dict.fromkeys(over or shape))
+
+
+def _function(written: str, arguments: list[Expression], scope: Scope) -> Expression:
     name = _ALIASES.get(written, written)
     if name == "incidence":
         raise InputError("incidence() belongs under [observe], in a model with flows.")
     if name not in FUNCTIONS:
         raise InputError(f'unknown function "{written}". {suggestion(written, FUNCTIONS)}')
     if name in ("min", "max") and 2 < len(arguments) <= MAX_DEPTH:
-        return reduce(lambda left, right: call(name, left, right), arguments)
+        return reduce(lambda left, right: _finite(name, [left, right], scope), arguments)
     if len(arguments) != FUNCTIONS[name].arity:
         raise InputError(f"{written}() takes {FUNCTIONS[name].arity} argument(s), not {len(arguments)}.")
-    return _finite(name, arguments)
+    return _finite(name, arguments, scope)
 
 
-def _finite(function: str, arguments: list[Expression]) -> Expression:
-    tree = call(function, *arguments)
-    if isinstance(tree, Call) and not names(tree):
+def _finite(function: str, arguments: list[Expression], scope: Scope) -> Expression:
+    tree = scope.groups.elementwise(function, arguments)
+    if isinstance(tree, Call) and all(isinstance(argument, Number) for argument in arguments):
         raise InputError("part of it has no finite value, as with 1 / 0 or log(0).")
     return tree

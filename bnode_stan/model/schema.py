@@ -38,7 +38,7 @@ class Layers(_Section):
 
 class NetworkSection(Layers):
     inputs: list[Term] = Field(min_length=1)
-    outputs: Count = 1
+    outputs: Count | str = 1  # a group's name gives one for each of its labels
 
 
 class NoiseSection(_Section):
@@ -74,13 +74,14 @@ class Description(_Section):
     step: Positive | None = None
     temperature: Positive = 1.0
     covariates: list[str] = []
-    constants: dict[str, float] = {}
+    groups: dict[str, int | list[str | int]] = {}
+    constants: dict[str, float | list[Any]] = {}
     parameters: dict[str, Term] = {}
     per_series: list[str] = []
     networks: dict[str, NetworkSection] = {}
     derived: dict[str, Term] = {}
     stages: dict[str, Annotated[int, Field(gt=0, le=MAX_STAGES)]] = {}
-    initial: dict[str, Term] = {}
+    initial: dict[str, Term | list[Term]] = {}
     flows: dict[str, Term] = {}
     equations: dict[str, Term] = {}
     events: list[EventSection] = Field([], max_length=MAX_EVENTS)

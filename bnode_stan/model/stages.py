@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import ONE, ZERO, Call, Expression, Name, call, substitute, total
+from bnode_stan.model.groups import Groups
 from bnode_stan.model.system import Event, Flow, System
 from bnode_stan.wording import located, suggestion
 
@@ -24,6 +25,10 @@ def staged(system: System, counts: Mapping[str, int]) -> System:
     stages = {x: [f"stage({x}, {i + 1})" for i in range(count)] for x, count in counts.items() if count > 1}
     if not stages:
         return system
+    groups = system.groups.copy()
+    for state, chain in stages.items():
+        for stage in chain:
+            groups.add(stage, groups.shape(state))
     sums = {state: total(map(Name, chain)) for state, chain in stages.items()}
 
     def summed(trees: Mapping[str, Expression]) -> dict[str, Expression]:
@@ -39,7 +44,7 @@ def staged(system: System, counts: Mapping[str, int]) -> System:
         flows=tuple(
             replace(link, rate=substitute(link.rate, sums))
             for flow in system.flows
-            for link in _links(flow, stages)
+            for link in _links(flow, stages, groups)
         ),
         equations=summed(system.equations),
         reported=summed(system.reported),
@@ -50,24 +55,37 @@ def staged(system: System, counts: Mapping[str, int]) -> System:
         observations={column: seen.substituted(sums) for column, seen in system.observations.items()},
         events=tuple(Event(e.times, summed(_shared_out(e.values, stages))) for e in system.events),
         stages=stages,
+        groups=groups,
         _unstaged=system,
     )
 
 
-def _links(flow: Flow, stages: Mapping[str, list[str]]) -> list[Flow]:
+def _links(flow: Flow, stages: Mapping[str, list[str]], groups: Groups) -> list[Flow]:
     """The flows that take this one's place. The last, which reaches its target, keeps its name."""
     target = stages[flow.target][0] if flow.target and flow.target in stages else flow.target
     if not flow.source or flow.source not in stages:
-        return [Flow(flow.source, target, flow.rate, flow.name)]
-    chain, each = stages[flow.source], _per_member(flow.rate, flow.source)
+        return [replace(flow, target=target, part_of=flow.name)]
+
+    def members(state: str) -> Expression:
+        return groups.picked(Name(state), dict(flow.source_at))
+
+    chain, each = stages[flow.source], _per_member(flow.rate, members(flow.source))
     if each is None:
         raise InputError(
             f'"{flow.source}" has stages, so the flow "{flow.name}" must have {flow.source} as a factor, '
             f'as in "rate * {flow.source}". Rewrite the flow, or leave out the stages.'
         )
+    link = replace(flow, part_of=flow.name)
+    if flow.source == flow.target:  # People who age keep their stage.
+        return [
+            replace(link, source=x, target=x, rate=each * members(x), within=x != chain[-1]) for x in chain
+        ]
+    inner = replace(link, within=True, target_at=flow.source_at, shift="")
     return [
-        Flow(stage, onward, each * len(chain) * Name(stage), flow.name, within=onward != target)
-        for stage, onward in zip(chain, [*chain[1:], target], strict=True)
+        replace(
+            link if onward == target else inner, source=x, target=onward, rate=each * len(chain) * members(x)
+        )
+        for x, onward in zip(chain, [*chain[1:], target], strict=True)
     ]
 
 
@@ -84,10 +102,10 @@ def _shared_out(values: Mapping[str, Expression], stages: Mapping[str, list[str]
     return found
 
 
-def _per_member(rate: Expression, state: str) -> Expression | None:
+def _per_member(rate: Expression, state: Expression) -> Expression | None:
     """The rate with one factor of the state taken out, or None if it has none."""
-    if not isinstance(rate, Call):
-        return ONE if rate == Name(state) else ZERO if rate == ZERO else None
+    if rate == state or not isinstance(rate, Call):
+        return ONE if rate == state else ZERO if rate == ZERO else None
     parts = [_per_member(argument, state) for argument in rate.arguments]
     if rate.function in ("+", "-", "negate") and all(parts):
         return call(rate.function, *filter(None, parts))

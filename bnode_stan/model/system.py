@@ -1,16 +1,19 @@
 """The checked system that every form of model comes down to."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, repeat
 from typing import Any
 
-from bnode_stan.data.frame import SERIES, TIME
-from bnode_stan.model.expressions import Expression, Name, Shape, names, vanishes_with
+from bnode_stan.data.frame import SERIES, TIME, cell_name
+from bnode_stan.model.expressions import Expression, Name, Shape, across, names, vanishes_with
+from bnode_stan.model.groups import At, Groups, placed
 from bnode_stan.model.networks import Network, WeightPrior
 from bnode_stan.model.observations import Observation
 from bnode_stan.model.priors import Prior
+from bnode_stan.model.written_out import Writer
 
 TIME_NAME = "t"
 SPACING = Name("spacing()")
@@ -25,13 +28,28 @@ def scale(kind: str, of: str) -> Name:
     return Name(f"{kind}({of})")
 
 
+def observed(column: str) -> str:
+    """What `Groups` calls an observed column, since a state with other groups may have the column's name."""
+    return f"observed({column})"
+
+
+_Labels = tuple[tuple[str, str], ...]  # pairs of a group and one of its labels
+
+
 @dataclass(frozen=True)
 class Flow:
+    """It has a rate in each cell of its `groups`. An end that lacks one of those takes the sum over it."""
+
     source: str | None
     target: str | None
     rate: Expression
     part_of: str = ""  # in a system with stages, the name of the model's flow that this one helps to carry
     within: bool = False  # whether it leads from one stage of a compartment to the next
+    groups: Shape = ()
+    source_at: _Labels = ()  # in the source's groups that the flow lacks
+    target_at: _Labels = ()
+    shift: str = ""  # the group along which it moves people on by one label
+    cell: tuple[str, ...] = ()  # in a system that is written out, which cell of the model's flow this is
 
     @property
     def written(self) -> str:
@@ -40,15 +58,45 @@ class Flow:
 
     @property
     def name(self) -> str:
-        return f"{self.source} of {self.written}" if self.within else self.written
+        return cell_name(f"{self.source} of {self.written}" if self.within else self.written, self.cell)
 
     @property
     def incidence(self) -> str:
-        return f"incidence({self.name})"
+        return cell_name(f"incidence({replace(self, cell=()).name})", self.cell)
 
     @property
     def noise(self) -> str:
         return f"noise({self.written})"
+
+    def leaving(self, amount: Expression, groups: Groups) -> Expression:
+        """What the cells of the source lose, if the flow carries this amount."""
+        return self._at_end(amount, groups, str(self.source), self.source_at)
+
+    def entering(self, amount: Expression, groups: Groups) -> Expression:
+        moved = across("shift", self.shift, amount) if self.shift else amount
+        return self._at_end(moved, groups, str(self.target), self.target_at)
+
+    def _at_end(self, amount: Expression, groups: Groups, state: str, at: _Labels) -> Expression:
+        return placed(
+            groups.summed(amount, (x for x in self.groups if x not in groups.shape(state))), dict(at)
+        )
+
+    def written_out(self, writer: Writer) -> list["Flow"]:
+        def end(state: str | None, at: At) -> str | None:
+            return state and writer.name(state, at)
+
+        return [
+            Flow(
+                end(self.source, {**at, **dict(self.source_at)}),
+                end(self.target, {**onward, **dict(self.target_at)}),
+                writer.cell(self.rate, at),
+                self.written,
+                self.within,
+                cell=tuple(at.values()),
+            )
+            for at in writer.groups.places(self.groups)
+            if (onward := writer.groups.moved(at, self.shift, 1) if self.shift else at) is not None
+        ]
 
 
 @dataclass(frozen=True)
@@ -70,7 +118,7 @@ class Noise:
 
 @dataclass(frozen=True)
 class System:
-    constants: dict[str, float]
+    constants: dict[str, float]  # one that has groups is here cell by cell
     parameters: dict[str, Prior]
     per_series: frozenset[str]
     covariates: tuple[str, ...]
@@ -84,7 +132,78 @@ class System:
     links: dict[str, tuple[str, str]]  # solver's state -> ("log" or "logit", the user's state)
     events: tuple[Event, ...] = ()
     stages: dict[str, list[str]] = field(default_factory=dict)  # the solver's states for such a compartment
+    groups: Groups = field(default_factory=Groups)
+    derived: frozenset[str] = frozenset()  # those of `reported` that are no states
     _unstaged: "System | None" = None
+
+    @cached_property
+    def written_out(self) -> "System":
+        """The same model with no groups: each cell, such as S[child], is a name of its own.
+
+        Stan is written from the system with its groups. Data, scales and arithmetic on draws go by this one.
+        """
+        if not self.groups:
+            return self
+        writer, cells, shape = Writer(self.groups), self.groups.cells, self.groups.shape
+        return System(
+            self.constants,
+            {
+                cell: replace(prior, arguments=tuple(arguments), lower=lower, upper=upper)
+                for name, prior in self.parameters.items()
+                for cell, lower, upper, *arguments in zip(
+                    cells(name),
+                    *(
+                        writer.cells(tree, shape(name)) if tree else repeat(None)
+                        for tree in (prior.lower, prior.upper, *prior.arguments)
+                    ),
+                    strict=False,
+                )
+            },
+            frozenset(chain(*map(cells, self.per_series))),
+            tuple(chain(*map(cells, self.covariates))),
+            tuple(chain(*map(writer.networks, self.networks))),
+            writer.table(self.initial),
+            writer.table(self.equations),
+            tuple(each for flow in self.flows for each in flow.written_out(writer)),
+            writer.table(self.reported),
+            {
+                cell: seen.mapped(partial(writer.cell, at=at))
+                for column, seen in self.observations.items()
+                for cell, at in zip(
+                    self.cells_of(column), self.groups.places(shape(observed(column))), strict=True
+                )
+            },
+            self.noise,
+            self.links,
+            tuple(Event(event.times, writer.table(event.values)) for event in self.events),
+            {
+                cell: list(own)
+                for state, stages in self.stages.items()
+                for cell, *own in zip(cells(state), *map(cells, stages), strict=True)
+            },
+            derived=frozenset(chain(*map(cells, self.derived))),
+            _unstaged=self._unstaged and self._unstaged.written_out,
+        )
+
+    def cells_of(self, column: str) -> list[str]:
+        """The frame's columns for an observed name: cases[child] and so on, or itself if it has no groups."""
+        return self.groups.cells(observed(column)) if self.groups.shape(observed(column)) else [column]
+
+    @property
+    def columns(self) -> list[str]:
+        """All the observed columns of the frame."""
+        return [cell for column in self.observations for cell in self.cells_of(column)]
+
+    def rows(self, names: Iterable[str]) -> dict[str, range]:
+        """The rows that these names fill in a table with one for each cell, counting from 0."""
+        found, taken = {}, 0
+        for name in names:
+            found[name] = range(taken, taken := taken + len(self.groups.cells(name)))
+        return found
+
+    def count(self, names: Iterable[str]) -> int:
+        """How many cells these names have."""
+        return sum(len(self.groups.cells(name)) for name in names)
 
     @property
     def unstaged(self) -> "System":
@@ -94,12 +213,12 @@ class System:
     @property
     def recorded(self) -> dict[str, Expression]:
         """What a fit keeps of each path: all that is reported, and then each stage."""
-        return self.reported | {stage: Name(stage) for chain in self.stages.values() for stage in chain}
+        return self.reported | {stage: Name(stage) for stage in chain(*self.stages.values())}
 
     def even_stages(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The values of stages, if those of their compartments were shared out evenly."""
-        chains = {state: chain for state, chain in self.stages.items() if state in values}
-        return {stage: values[state] / len(chain) for state, chain in chains.items() for stage in chain}
+        given = {state: stages for state, stages in self.stages.items() if state in values}
+        return {stage: values[state] / len(stages) for state, stages in given.items() for stage in stages}
 
     @property
     def states(self) -> list[str]:
@@ -142,7 +261,7 @@ class System:
         return [tree for seen in self.observations.values() for tree in seen.arguments.values()]
 
     def dimensions(self, several_series: bool) -> dict[str, Shape]:
-        """The shape of each name that is more than one number."""
+        """Of each name that varies over time or by series, which of those it does."""
         along_path = [TIME_NAME, *self.initial, *self.covariates, *(flow.incidence for flow in self.flows)]
         along_path += [name for network in self.networks for name in network.output_names]
         own = self.per_series | self.column_scales if several_series else ()
@@ -172,18 +291,20 @@ class System:
     @cached_property
     def never_negative(self) -> list[str]:
         """Compartments that cannot be overdrawn, since every way out closes as they empty."""
-        return [
-            state
-            for state in self.flowing
-            if all(vanishes_with(flow.rate, state) for flow in self.flows if flow.source == state)
-        ]
+        flows = self.written_out.flows
+        overdrawn = {
+            flow.source for flow in flows if flow.source and not vanishes_with(flow.rate, flow.source)
+        }
+        return [state for state in self.flowing if overdrawn.isdisjoint(self.groups.cells(state))]
 
     @cached_property
     def closed_groups(self) -> list[list[str]]:
-        """Sets of linked compartments that nobody enters or leaves."""
+        """Sets of linked compartments that nobody enters or leaves, and in which nobody changes cell."""
         groups: list[set[str | None]] = []
         for flow in self.flows:
             ends = {flow.source, flow.target}
+            shapes = {self.groups.shape(str(end)) for end in ends}
+            ends |= set() if shapes == {flow.groups} and not flow.shift else {None}
             touched = [group for group in groups if group & ends]
             groups = [group for group in groups if not group & ends] + [ends.union(*touched)]
         return [[state for state in self.states if state in group] for group in groups if None not in group]
