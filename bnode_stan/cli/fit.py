@@ -32,6 +32,8 @@ from bnode_stan.cli.sampler_options import FITTING, Fitting
 from bnode_stan.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from bnode_stan.results.fit import Fit
     from bnode_stan.results.forecaster_fit import ForecasterFit
     from bnode_stan.results.many import Fits
@@ -62,6 +64,15 @@ def _fitted(
     return fitted
 
 
+def _future(covariates: Path | None, model: object) -> "pd.DataFrame | None":
+    from bnode_stan.model.model import Model
+    from bnode_stan.problem.bind import covariate_roles
+
+    grouped = isinstance(model, Model) and model.groups and model.covariates
+    roles = covariate_roles(model.system) if grouped and isinstance(model, Model) else {"counts": False}
+    return Reading().table(covariates, **roles) if covariates else None
+
+
 def forecast(
     data: Path,
     /,
@@ -89,6 +100,7 @@ def forecast(
         A table of the covariates' future values. By default they follow the data, then stay as they are.
     """
     from bnode_stan.checks import check, check_horizon
+    from bnode_stan.model.model import Model
     from bnode_stan.results.load import load
     from bnode_stan.workflow.briefing import briefing, earlier_forecast
     from bnode_stan.workflow.rt import check_rate_options, rt
@@ -99,9 +111,9 @@ def forecast(
     check_rate_options(*times)
     previous = earlier_forecast(asking.previous) if asking.previous else None
     check_folder(out, FORECAST_FILES, [data, modelling.model, modelling.prior, covariates])
-    future = Reading().table(covariates, counts=False) if covariates else None
     saved = data.suffix.lower() == ".nc"
     if not saved:
+        future = _future(covariates, Model.from_toml(modelling.model) if covariates and modelling.model else None)
         fitted = _fitted(data, out, reading, modelling, fitting, spreading, horizon)
     elif spreading.total or (reading, modelling, replace(fitting, seed=None, cores=None)) != _NO_OPTIONS:
         raise InputError(f"{data.name} is already fitted, so options for reading and fitting cannot apply.")
@@ -110,6 +122,7 @@ def forecast(
 
         fitted = load(data)
         print(f"Read {data.name}: a fit to {describe(fitted.frame)}.", file=sys.stderr)
+        future = _future(covariates, getattr(fitted, "model", None))
     try:
         result = fitted.forecast(horizon, future, seed=fitting.seed)
         how: dict[str, Any] = {

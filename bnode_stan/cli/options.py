@@ -81,7 +81,7 @@ class Reading:
     def table(
         self, path: Path, value: list[str] | None = None, *, vintages: bool = False, **roles: Any
     ) -> "pd.DataFrame":
-        """Read the file, and say what was read. `roles` are `read_table`'s counts and covariates.
+        """Read the file, and say what was read. `roles` are `read_table`'s counts, covariates and groups.
 
         With `vintages`, those of the table are kept, if it has any.
         """
@@ -161,17 +161,21 @@ class Modelling:
         columns = roles["value"]
         if not reading.value or set(reading.value) <= set(columns):
             return model, reading.table(path, **roles)
-        if len(reading.value) > 1 or len(model.system.observations) > 1:
+        if set(reading.value) <= set(roles["groups"]):
+            return model, reading.table(path, **roles)
+        if len(reading.value) > 1 or len(model.system.grouped.observations) > 1:
             raise InputError(
                 f"The model reads {', '.join(columns)}. Leave out --value, or rename its columns."
             )
         # One column stands in for the one that the model observes.
         from bnode_stan.data.frame import below, since
 
-        old, new = reading.value[0], columns[0]
-        counts = bool(roles["counts"])
-        frame = reading.table(path, [old, *model.covariates], counts=counts, covariates=roles["covariates"])
-        return model, frame.rename(columns={old: new, below(old): below(new), since(old): since(new)})
+        old, [new] = reading.value[0], model.system.grouped.observations
+        cells = {old + cell.removeprefix(new): cell for cell in model.system.observations}
+        roles["groups"] = {old if name == new else name: own for name, own in roles["groups"].items()}
+        roles |= {"value": [*cells, *roles["covariates"]], "counts": bool(roles["counts"])}
+        names = {name(x): name(cell) for x, cell in cells.items() for name in (str, below, since)}
+        return model, reading.table(path, **roles).rename(columns=names)
 
 
 @Parameter(name="*", group="Several series")

@@ -36,7 +36,8 @@ def simulate(
         Decides the draws.
     """
     from bnode_stan.model.model import Model
+    from bnode_stan.problem.bind import covariate_roles
 
     chosen = Modelling(solver=solver, set=set).adjusted(Model.from_toml(model))
-    table = Reading().table(covariates, chosen.covariates, counts=False) if covariates else None
+    table = Reading().table(covariates, **covariate_roles(chosen.system)) if covariates else None
     print(csv_text(chosen.simulate([time.strip() for time in times.split(",")], table, seed)), end="")

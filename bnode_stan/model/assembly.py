@@ -11,12 +11,12 @@ from bnode_stan.errors import InputError
 from bnode_stan.model.builder import RESERVED, Builder
 from bnode_stan.model.declarations import without_brackets
 from bnode_stan.model.events import add_events
-from bnode_stan.model.expressions import ZERO, Call, Expression, Name, Number, call, names, substitute, total
+from bnode_stan.model.expressions import ZERO, Call, Expression, Name, Number, call, names, paired_total, substitute
 from bnode_stan.model.flows import add_flow, incidence
 from bnode_stan.model.groups import Groups, in_words, is_matrix, matrices_in, placed
 from bnode_stan.model.networks import Network
 from bnode_stan.model.neural_ode import add_neural_ode
-from bnode_stan.model.observations import observation
+from bnode_stan.model.observations import Observation, observation
 from bnode_stan.model.parsing import MAX_DEPTH, names_read, parse, parse_distribution, spelling
 from bnode_stan.model.process_noise import noise_section, process_noise
 from bnode_stan.model.schema import Description, NetworkSection, Term
@@ -29,7 +29,6 @@ MAX_WEIGHTS = 100_000
 MAX_STATES = 200
 MAX_STATE_CELLS = 5_000
 MAX_TERMS = 10_000
-_RESULT_DIMENSIONS = ("variable", "quantile", "value", "scenario", "row", "column")
 
 
 def assemble(description: Description) -> System:
@@ -89,10 +88,8 @@ def assemble(description: Description) -> System:
 def _declare(builder: Builder, description: Description) -> None:
     groups = builder.groups
     for group in groups.labels:
-        if group in _RESULT_DIMENSIONS or group in description.observe:
-            raise InputError(
-                f'"{group}" cannot name a group, as results have a column of that name. Rename it.'
-            )
+        if group in description.observe:
+            raise InputError(f'"{group}" names both a group and an observed column. Rename one.')
         builder.declare(group, "a group", None)
     fixed = {name: term for name, term in description.parameters.items() if not isinstance(term, str)}
     for name, value in [*description.constants.items(), *fixed.items()]:
@@ -247,7 +244,7 @@ def _start(builder: Builder, state: str, term: Term | list[Term]) -> Expression:
         raise InputError(
             f"a list has a value for each label, and {state} has {in_words(shape)}: {len(places)}."
         )
-    return total(placed(groups.picked(tree, at), at) for tree, at in zip(trees, places, strict=True))
+    return paired_total([placed(groups.picked(tree, at), at) for tree, at in zip(trees, places, strict=True)])
 
 
 def _add_observations(builder: Builder, description: Description) -> None:
@@ -260,6 +257,8 @@ def _add_observations(builder: Builder, description: Description) -> None:
             seen = builder.observations[column] = observation(parse_distribution(text, scope))
             for tree in seen.written.values():
                 builder.groups.check_within(tree, builder.groups.shape(observed(column)), column)
+            if seen.is_shares:
+                builder.observations[column] = _as_shares(seen, builder.groups, column)
             if trials := seen.arguments.get("n"):
                 builder.refuse(
                     trials,
@@ -274,6 +273,19 @@ def _add_observations(builder: Builder, description: Description) -> None:
             match seen.arguments:
                 case {"p": Number(p), "phi": _} if not 0 <= p <= 1:
                     raise InputError("its p must lie between 0 and 1. Write beta_binomial(n, p, phi).")
+
+
+def _as_shares(seen: Observation, groups: Groups, column: str) -> Observation:
+    """With weights that add up to 1 over the column's last group."""
+    shape, weights = groups.shape(observed(column)), seen.written["weights"]
+    if not shape:
+        raise InputError(f'{seen.family} shares counts out over a group. Give it one, as in "{column}[strain]".')
+    if shape[-1] not in groups.of(weights):
+        raise InputError(f"its weights must differ over {shape[-1]}, the last of the column's groups.")
+    if shape[-1] in groups.of(seen.written.get("phi", ZERO)):
+        raise InputError(f"its phi must be the same for all of {shape[-1]}.")
+    weights += 1e-100  # which gives even shares where there is nobody yet
+    return replace(seen, written=seen.written | {"weights": weights / groups.summed(weights, shape[-1:])})
 
 
 def _log_positive_states(builder: Builder) -> None:
@@ -329,7 +341,9 @@ def _check_matrices(system: System) -> None:
         *system.observing,
     ]
     trees += [tree for network in system.networks for tree in network.inputs]
-    if varying := names(*matrices_in(*trees)) & set(system.dimensions(several_series=True)):
+    trees += [tree for prior in system.parameters.values() for tree in prior.arguments]
+    matrices = [name for name in system.parameters if is_matrix(system.groups.shape(name))]
+    if varying := names(*matrices_in(*trees), *map(Name, matrices)) & set(system.dimensions(several_series=True)):
         raise InputError(
             f'A matrix is computed from "{min(varying)}", which varies over time or by series. '
             "That may only multiply whole matrices, as in (home + open * school) @ I."
@@ -361,6 +375,7 @@ def _per_series(system: System, description: Description) -> frozenset[str]:
     later = system.mentioned(*noise, *system.rates, *system.jumps, *priors)
     starting = system.mentioned(*system.initial.values()) - later
     found: set[str] = set()
+    starting -= names(*matrices_in(*system.initial.values()))
     for name, prior in system.parameters.items():
         if name in (*description.per_series, *starting) or names(*prior.arguments) & (
             system.column_scales | found

@@ -120,7 +120,8 @@ class Builder:
             return self.add_parameter(name, self.read_prior(str(term), name))
         tree = parse(term, self.scope())
         self.refuse(tree, roles=("state", "covariate", "network", "time"), reason="which changes over time")
-        self.groups.check_within(tree, (), name)
+        if grouped := sorted(filter(self.groups.shape, names(tree))):
+            raise InputError(f'it mentions "{grouped[0]}", which has groups, but it is one number for all.')
         return tree
 
     def positive(self, name: str, term: Term) -> Expression:

@@ -1,6 +1,6 @@
 """Expression trees: building, rewriting, and their value at given numbers."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -117,13 +117,21 @@ def total(terms: Iterable[Expression]) -> Expression:
     return reduce(lambda left, right: left + right, terms, nothing)
 
 
+def paired_total(terms: Sequence[Expression]) -> Expression:
+    """The sum of one or more terms, taken in pairs so that the tree stays shallow."""
+    half = len(terms) // 2
+    return paired_total(terms[:half]) + paired_total(terms[half:]) if half else terms[0]
+
+
 def names(*trees: Expression) -> set[str]:
-    found: set[str] = set()
-    for tree in trees:
+    found, walked, waiting = set(), set(), list(trees)
+    while waiting:
+        tree = waiting.pop()
         if isinstance(tree, Name):
             found.add(tree.text)
-        elif isinstance(tree, Call):
-            found |= names(*tree.arguments)
+        elif isinstance(tree, Call) and id(tree) not in walked:  # the cells of a group share many parts
+            walked.add(id(tree))
+            waiting += tree.arguments
     return found
 
 

@@ -74,7 +74,8 @@ class Model(Description):
 
     @cached_property
     def system(self) -> System:
-        return assemble(self)
+        """With each cell of a group as a name of its own. `system.grouped` keeps the groups."""
+        return assemble(self).written_out
 
     def to_dict(self) -> dict[str, Any]:
         """The keys that were given, as plain values."""
@@ -106,7 +107,7 @@ class Model(Description):
 
         A name with groups takes one number, or all that a constant does. "N[child]" names one cell.
         """
-        system, groups = self.system, self.system.groups
+        system, groups = self.system.grouped, self.system.grouped.groups
         keys = {split_key(key)[0]: key for key in (*self.parameters, *self.constants)}
         known = dict.fromkeys([*system.parameters, *keys, *(x for x in system.constants if "[" not in x)])
         given = {}

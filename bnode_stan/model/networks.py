@@ -44,9 +44,7 @@ class Network:
         WeightPrior, ...
     ] = ()  # one for each layer, in place of those that `layers` describes
     output_group: str = ""  # whose labels the outputs stand for, in which case they are one name
-    copy_of: str = (
-        ""  # in a system that is written out, the model's network whose weights and scales this has
-    )
+    copy_of: str = ""  # in a written-out system, the network whose weights and scales this has
 
     @property
     def owner(self) -> str:

@@ -15,7 +15,8 @@ class Family:
     """A distribution of observations: the names of its arguments, and how Stan scores it and draws from it.
 
     `scored` is the arguments of the `density`, and `draw` makes {n} draws. In both, {0}, {1}, ... stand for the
-    family's arguments, and {trials} for a binomial's n. A density that ends in _lpmf is one of counts.
+    family's arguments, and {trials} for a binomial's n or a multinomial's total, which {size} cells share.
+    A density that ends in _lpmf is one of counts.
     """
 
     roles: tuple[str, ...]
@@ -53,6 +54,18 @@ FAMILIES = {
         "beta_binomial_lpmf",
         "{trials}, probability({1}) .* {2}, probability(1 - {1}) .* {2}",
         "dispersed_successes_rng({trials}, probability({1}), {2})",
+    ),
+    "multinomial": Family(
+        ("weights",),
+        "category_lpmf",
+        "{trials}, probability({0})",
+        "categories_rng({trials}, probability({0}), {size})",
+    ),
+    "dirichlet_multinomial": Family(
+        ("weights", "phi"),
+        "dispersed_category_lpmf",
+        "{trials}, probability({0}), {1}",
+        "dispersed_categories_rng({trials}, probability({0}), {1}, {size})",
     ),
 }
 
@@ -97,7 +110,12 @@ class Observation:
 
     @property
     def has_trials(self) -> bool:
-        return "n" in self.written
+        return "n" in self.written or self.is_shares
+
+    @property
+    def is_shares(self) -> bool:
+        """Whether the counts divide up a total, which the data give. The weights then add up to 1."""
+        return "weights" in self.written
 
     @property
     def allows_faults(self) -> bool:
@@ -105,7 +123,9 @@ class Observation:
 
     @property
     def centre(self) -> Expression:
-        """What the data scatter around."""
+        """What the data scatter around, or for a multinomial their shares."""
+        if self.is_shares:
+            return self.arguments["weights"]
         if self.family == "lognormal":
             match self.arguments["log_mean"]:
                 case Call("log", (median,)):

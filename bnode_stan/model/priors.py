@@ -43,7 +43,10 @@ _POSITIVE = {"sd", "scale", "df", "shape", "rate", "a", "b"}
 
 @dataclass(frozen=True)
 class Prior:
-    """Its arguments and bounds mention only constants and scales, which `known` supplies."""
+    """Its arguments and bounds mention constants and scales, which `known` supplies.
+
+    The arguments of a hierarchical prior also mention earlier parameters.
+    """
 
     name: str
     arguments: tuple[Expression, ...]

@@ -34,6 +34,9 @@ def staged(system: System, counts: Mapping[str, int]) -> System:
     def summed(trees: Mapping[str, Expression]) -> dict[str, Expression]:
         return {name: substitute(tree, sums) for name, tree in trees.items()}
 
+    links = [link for flow in system.flows for link in _links(flow, stages, groups)]
+    for link in links:
+        groups.add(link.incidence, link.groups)
     return replace(
         system,
         initial={
@@ -41,11 +44,7 @@ def staged(system: System, counts: Mapping[str, int]) -> System:
             for state, start in system.initial.items()
             for later, stage in enumerate(stages.get(state, [state]))
         },
-        flows=tuple(
-            replace(link, rate=substitute(link.rate, sums))
-            for flow in system.flows
-            for link in _links(flow, stages, groups)
-        ),
+        flows=tuple(replace(link, rate=substitute(link.rate, sums)) for link in links),
         equations=summed(system.equations),
         reported=summed(system.reported),
         networks=tuple(

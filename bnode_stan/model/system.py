@@ -1,12 +1,16 @@
 """The checked system that every form of model comes down to."""
 
-from collections.abc import Iterable, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import chain, repeat
 from typing import Any
 
+import numpy as np
+
+from bnode_stan.arrays import Floats
 from bnode_stan.data.frame import SERIES, TIME, cell_name
 from bnode_stan.model.expressions import Expression, Name, Shape, across, names, vanishes_with
 from bnode_stan.model.groups import At, Groups, placed
@@ -56,11 +60,11 @@ class Flow:
         """The name of the flow in the model, whose process noise this one takes."""
         return self.part_of or f"{self.source or ''} -> {self.target or ''}".strip()
 
-    @property
+    @cached_property
     def name(self) -> str:
         return cell_name(f"{self.source} of {self.written}" if self.within else self.written, self.cell)
 
-    @property
+    @cached_property
     def incidence(self) -> str:
         return cell_name(f"incidence({replace(self, cell=()).name})", self.cell)
 
@@ -135,12 +139,22 @@ class System:
     groups: Groups = field(default_factory=Groups)
     derived: frozenset[str] = frozenset()  # those of `reported` that are no states
     _unstaged: "System | None" = None
+    _grouped: "System | None" = None
+
+    @property
+    def grouped(self) -> "System":
+        """The system that this one was written out from, or else itself. Stan is written from that."""
+        return self._grouped or self
+
+    @property
+    def has_groups(self) -> bool:
+        return bool(self.grouped.groups)
 
     @cached_property
     def written_out(self) -> "System":
         """The same model with no groups: each cell, such as S[child], is a name of its own.
 
-        Stan is written from the system with its groups. Data, scales and arithmetic on draws go by this one.
+        This is a model's `system`, which data, scales and results go by.
         """
         if not self.groups:
             return self
@@ -183,16 +197,17 @@ class System:
             },
             derived=frozenset(chain(*map(cells, self.derived))),
             _unstaged=self._unstaged and self._unstaged.written_out,
+            _grouped=self,
         )
 
     def cells_of(self, column: str) -> list[str]:
         """The frame's columns for an observed name: cases[child] and so on, or itself if it has no groups."""
         return self.groups.cells(observed(column)) if self.groups.shape(observed(column)) else [column]
 
-    @property
-    def columns(self) -> list[str]:
-        """All the observed columns of the frame."""
-        return [cell for column in self.observations for cell in self.cells_of(column)]
+    def share_sets(self, column: str) -> list[list[str]]:
+        """The cells of a multinomial column, in the sets that each share one total."""
+        cells, size = self.cells_of(column), self.groups.sizes(self.groups.shape(observed(column)))[-1]
+        return [cells[first : first + size] for first in range(0, len(cells), size)]
 
     def rows(self, names: Iterable[str]) -> dict[str, range]:
         """The rows that these names fill in a table with one for each cell, counting from 0."""
@@ -213,7 +228,8 @@ class System:
     @property
     def recorded(self) -> dict[str, Expression]:
         """What a fit keeps of each path: all that is reported, and then each stage."""
-        return self.reported | {stage: Name(stage) for stage in chain(*self.stages.values())}
+        stages = set(chain(*self.stages.values()))
+        return self.reported | {state: Name(state) for state in self.initial if state in stages}
 
     def even_stages(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The values of stages, if those of their compartments were shared out evenly."""
@@ -269,7 +285,8 @@ class System:
 
     @property
     def noisy_flows(self) -> list[Flow]:
-        return [flow for flow in self.flows if self.noise and flow.name in self.noise.sizes]
+        """All the cells of a flow take the same noise, so these keep their groups."""
+        return [flow for flow in self.grouped.flows if self.noise and flow.name in self.noise.sizes]
 
     @cached_property
     def counted_flows(self) -> list[Flow]:
@@ -299,20 +316,28 @@ class System:
 
     @cached_property
     def closed_groups(self) -> list[list[str]]:
-        """Sets of linked compartments that nobody enters or leaves, and in which nobody changes cell."""
+        """Sets of linked compartments that nobody enters or leaves."""
         groups: list[set[str | None]] = []
         for flow in self.flows:
             ends = {flow.source, flow.target}
-            shapes = {self.groups.shape(str(end)) for end in ends}
-            ends |= set() if shapes == {flow.groups} and not flow.shift else {None}
             touched = [group for group in groups if group & ends]
             groups = [group for group in groups if not group & ends] + [ends.union(*touched)]
         return [[state for state in self.states if state in group] for group in groups if None not in group]
 
     def without_priors(self) -> "System":
         """With flat priors on the named parameters, within the same bounds."""
-        flat = {name: Prior("flat", (), prior.lower, prior.upper) for name, prior in self.parameters.items()}
-        return replace(self, parameters=flat)
+        priors = self.grouped.parameters
+        flat = {name: Prior("flat", (), prior.lower, prior.upper) for name, prior in priors.items()}
+        return replace(self.grouped, parameters=flat).written_out
+
+    def prior_quantiles(self, level: Callable[[str], Floats], known: Mapping[str, Any], held: Mapping[str, float] | None = None) -> dict[str, Floats]:
+        """Each parameter at its `level` of its prior, given the values of any parameters that the prior mentions."""
+        found: dict[str, Floats] = {}
+        for name, prior in self.parameters.items():
+            found[name] = prior.quantile(level(name), ChainMap(found, known))  # type: ignore[arg-type]
+            if held and name in held:
+                found[name] = np.full_like(found[name], held[name])
+        return found
 
     def counts_incidence(self, column: str) -> bool:
         used = names(*self.observations[column].arguments.values())

@@ -1,17 +1,11 @@
 """Expressions with groups written out cell by cell, in names such as S[child] that have no groups."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
-from bnode_stan.model.expressions import ZERO, Call, Expression, Name, Number, Shape, call
+from bnode_stan.model.expressions import ZERO, Call, Expression, Name, Number, Shape, call, paired_total
 from bnode_stan.model.groups import At, Groups
 from bnode_stan.model.networks import Network
-
-
-def _sum(terms: Sequence[Expression]) -> Expression:
-    """In pairs, so that the tree stays shallow."""
-    half = len(terms) // 2
-    return _sum(terms[:half]) + _sum(terms[half:]) if half else terms[0]
 
 
 class Writer:
@@ -20,6 +14,7 @@ class Writer:
     def __init__(self, groups: Groups) -> None:
         self.groups = groups
         self._written: dict[tuple[Expression, str], dict[tuple[str, ...], list[Expression]]] = {}
+        self._totals: dict[tuple[Expression | str, ...], Expression] = {}
 
     def name(self, name: str, at: At) -> str:
         shape = self.groups.shape(name)
@@ -39,13 +34,16 @@ class Writer:
                 before = self.groups.moved(at, group, -1)
                 return self.cell(tree.arguments[0], before) if before else ZERO
             case "total":
-                return _sum(self._along(tree.arguments[0], group, at))
+                others = (at[other] for other in self.groups.of(tree))
+                if (key := (tree, *others)) not in self._totals:
+                    self._totals[key] = paired_total(self._along(tree.arguments[0], group, at))
+                return self._totals[key]
             case "matrix @" | "@ matrix":
                 pairs = [(at[group], other) for other in self.groups.labels[group]]
                 order = 1 if tree.function == "matrix @" else -1
                 entries = (self.entry(tree.arguments[0], pair[::order]) for pair in pairs)
                 values = self._along(tree.arguments[1], group, at)
-                return _sum([entry * value for entry, value in zip(entries, values, strict=True)])
+                return paired_total([entry * value for entry, value in zip(entries, values, strict=True)])
         return call(tree.function, *(self.cell(part, at) for part in tree.arguments))
 
     def entry(self, tree: Expression, labels: tuple[str, ...]) -> Expression:

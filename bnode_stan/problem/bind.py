@@ -13,10 +13,11 @@ from bnode_stan.data.frame import SERIES, TIME, reported
 from bnode_stan.data.periods import cut, spans_several
 from bnode_stan.data.spacing import spacing
 from bnode_stan.errors import InputError
-from bnode_stan.model.expressions import Name, Number, coefficient, evaluate, names, total
+from bnode_stan.model.expressions import Expression, Name, Number, coefficient, evaluate, names, total
+from bnode_stan.model.groups import split_key
 from bnode_stan.model.model import Model
 from bnode_stan.model.parsing import Scope, parse
-from bnode_stan.model.system import scale
+from bnode_stan.model.system import Flow, System, observed, scale
 from bnode_stan.problem.choose_parameterisation import parameterised
 from bnode_stan.problem.dataset import Dataset, check_events, clock_and_rows, dataset, time_text
 from bnode_stan.problem.parameterisation import plain
@@ -45,13 +46,28 @@ class Bound(NamedTuple):
 def columns_of(model: Model) -> list[str]:
     if not model.system.observations:
         raise InputError('The model observes nothing. Add [observe], with a line such as y = "normal(x, 1)".')
-    return [*model.system.observations, *model.covariates]
+    return [*model.system.observations, *model.system.covariates]
 
 
 def roles_in(model: Model) -> dict[str, Any]:
     """The arguments that tell `read_table` which columns the model reads, and as what."""
-    counts = [column for column in model.system.observations if model.system.counts_incidence(column)]
-    return {"value": columns_of(model), "counts": counts, "covariates": list(model.covariates)}
+    system = model.system
+    counts = [column for column in system.observations if system.counts_incidence(column)]
+    roles = {"value": columns_of(model), "counts": counts, "covariates": list(system.covariates)}
+    return roles | {"groups": _groups_of_columns(system)}
+
+
+def covariate_roles(system: System) -> dict[str, Any]:
+    """The same for a table of covariates alone."""
+    return {"value": list(system.covariates), "counts": False, "groups": _groups_of_columns(system)}
+
+
+def _groups_of_columns(system: System) -> dict[str, dict[str, tuple[str, ...]]]:
+    """For each observed column or covariate that has groups, the labels of each."""
+    grouped, groups = system.grouped, system.grouped.groups
+    shapes = {column: groups.shape(observed(column)) for column in grouped.observations}
+    shapes |= {name: groups.shape(name) for name in grouped.covariates}
+    return {name: {x: groups.labels[x] for x in shape} for name, shape in shapes.items() if shape}
 
 
 def tidy(model: Model, given: pd.DataFrame | Tidy) -> pd.DataFrame:
@@ -74,7 +90,7 @@ def tidy(model: Model, given: pd.DataFrame | Tidy) -> pd.DataFrame:
         return frame
     if clock.origin is not None and any(isinstance(e.times[0], float) for e in model.system.events):
         raise InputError("The window moves the first date, from which events count days. Give their dates.")
-    for name in model.covariates:
+    for name in model.system.covariates:
         frame[name] = (frame.groupby(SERIES)[name] if SERIES in frame else frame[name]).ffill()
     recent = cut(frame, inside)
     recent.attrs["left_out"] = int((~inside).sum())
@@ -86,10 +102,15 @@ def _settled(model: Model, frame: pd.DataFrame) -> Model:
     if model.weekdays:
         daily = spacing(frame[TIME]).name == "daily" and frame[TIME].nunique() >= 14
         # A count that covers several days says nothing of the weekday that it is dated by.
+        cells_of = model.system.grouped.cells_of
         by_day = [
-            column
-            for column in model.weekdays
-            if daily and spans_several(frame, column).sum() <= 0.1 * reported(frame, column).sum()
+            key
+            for key in model.weekdays
+            if daily
+            and all(
+                spans_several(frame, column).sum() <= 0.1 * reported(frame, column).sum()
+                for column in cells_of(split_key(key)[0] if model.groups else key)
+            )
         ]
         model = model if by_day == list(model.weekdays) else model.replace(weekdays=by_day)
     return _with_way_back(model, frame)
@@ -116,9 +137,10 @@ def _with_way_back(model: Model, frame: pd.DataFrame) -> Model:
 def first_method(model: Model) -> str:
     if model.solver != "auto":
         return model.solver
-    # An adaptive solver's gradient costs the square of the number of states, of which stages make many.
+    # An adaptive solver's gradient costs the square of the number of states, of which stages and groups make many.
     system = model.system
-    return "rk4" if system.networks or system.noise or system.stages or model.step else "rk45"
+    fixed = system.networks or system.noise or system.stages or system.has_groups or model.step
+    return "rk4" if fixed else "rk45"
 
 
 def bind(model: Model, frame: pd.DataFrame | Tidy) -> Bound:
@@ -141,7 +163,8 @@ def bind_dataset(model: Model, data: Dataset) -> tuple[Problem, Sketch]:
     }
     scales = measure(sketch, sums | model.scales)
     problem = Problem(model.system, data, scales, stepping, plain(model.system), 1 / model.temperature)
-    return parameterised(problem, sketch), _Respread(sketch.system, data, sketch)
+    problem = problem if model.system.has_groups else parameterised(problem, sketch)
+    return problem, _Respread(sketch.system, data, sketch)
 
 
 @dataclass(frozen=True)
@@ -160,11 +183,12 @@ def _check_population(problem: Problem) -> None:
     """Refuse counts that a closed population of known size cannot have produced."""
     system, known, data = problem.system.unstaged, problem.known, problem.data
     levels = np.array([[0.3], [0.7]])
-    tried = known | {name: prior.quantile(levels, known) for name, prior in system.parameters.items()}
+    tried = known | system.prior_quantiles(lambda _: levels, known)
+    counted: dict[Expression, Flow] = {Name(flow.incidence): flow for flow in system.counted_flows}
     for group in system.closed_groups:
         everyone = total(system.initial[state] for state in group)
         reset = any(state in event.values for event in system.events for state in group)
-        if reset or not names(everyone) <= set(tried):
+        if reset or not names(everyone) <= tried.keys():
             continue
         sizes = evaluate(everyone, tried)
         if np.ptp(sizes) > 1e-9 * abs(sizes.max()):
@@ -173,7 +197,8 @@ def _check_population(problem: Problem) -> None:
         for column, seen in system.observations.items():
             counts = np.nan_to_num(data.values[column])
             shown = seen.signal
-            flow = next((f for f in system.flows if shown == Name(f.incidence) and f.source in group), None)
+            flow = counted.get(shown) if isinstance(shown, Name) else None
+            flow = flow if flow and flow.source in group else None
             if seen.counts and flow:
                 # Each person passes once, and again as often as known rates can bring them back.
                 returns = [

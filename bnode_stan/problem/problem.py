@@ -54,7 +54,7 @@ class Problem:
     power: float = 1.0
     followed: Forcing | None = None
 
-    @property
+    @cached_property
     def known(self) -> dict[str, Any]:
         return self.system.constants | self.scales
 
@@ -103,17 +103,14 @@ class Problem:
         found = {name: np.asarray(x) for name, x in self.known.items() if np.ndim(x)}
         for name, covariate in self.data.covariates.items():
             found[name] = rng.permutation(np.unique(np.concatenate([x for _, x in covariate.changes])))
-        for name in (name for name in system.parameters if name in used):
-            if name in draws:
-                found[name] = draws[name]
-            else:
-                levels = rng.permutation(np.linspace(0.1, 0.9, CASES))
-                found[name] = system.parameters[name].quantile(levels[:, None], self.known)
+        levels = np.linspace(0.1, 0.9, CASES)[:, None]
+        usual = system.prior_quantiles(lambda x: rng.permutation(levels) if x in used else levels, self.known)
+        found |= {name: draws.get(name, usual[name]) for name in system.parameters if name in used}
         cases = {name: x.ravel()[np.linspace(0, x.size - 1, CASES).astype(int)] for name, x in found.items()}
         return forcing(system, self.known, cases)
 
     def dimensions_of(self, parameter: str) -> Shape:
-        return self.system.dimensions(self.data.n_series > 1).get(parameter, ())
+        return (SERIES,) if self.data.n_series > 1 and parameter in self.system.per_series else ()
 
     def shape_of(self, parameter: str) -> tuple[int, ...]:
         sizes = {SERIES: self.data.n_series}

@@ -23,7 +23,7 @@ _MOST_SMOOTH_INTERVALS = 16  # for noise on flows that are measured, not counted
 
 
 def medians(system: System, known: Mapping[str, Any]) -> dict[str, Floats]:
-    return {name: prior.quantile(np.array(0.5), known) for name, prior in system.parameters.items()}
+    return system.prior_quantiles(lambda _: np.array(0.5), known)
 
 
 def measure(sketch: Sketch, given: Mapping[str, float | list[float]]) -> Scales:
@@ -56,20 +56,27 @@ def measure(sketch: Sketch, given: Mapping[str, float | list[float]]) -> Scales:
             put(scale(kind, column), found.squeeze())
     if system.networks or system.noisy_states:
         _state_scales(sketch, scales, put)
-    for name, prior in system.parameters.items():
-        try:
-            prior.check(system.constants | scales)
-        except InputError as error:
-            raise InputError(f"In the prior of {name}: {error}") from None
+    _check_priors(system, system.constants | scales)
     if system.networks or system.noisy_states:
         _unobserved_scales(sketch, scales, put)
         typical = typical_values(sketch, scales)
-        for network in system.networks:
-            _network_scales(system, network, typical, put)
+        for network in system.grouped.networks:
+            _network_scales(system, [x for x in system.networks if x.owner == network.name], typical, put)
     for name in given:
         if name not in scales:
             raise InputError(f'The model sets an unknown scale "{name}". {suggestion(name, scales)}')
     return scales
+
+
+def _check_priors(system: System, known: dict[str, Any]) -> None:
+    above = names(*(tree for prior in system.parameters.values() for tree in prior.arguments))
+    for name, prior in system.parameters.items():
+        try:
+            prior.check(known)
+        except InputError as error:
+            raise InputError(f"In the prior of {name}: {error}") from None
+        if name in above:  # A prior that mentions this one must be sound over its range.
+            known[name] = prior.quantile(np.array([[0.01], [0.99]]), known)
 
 
 def noise_step(system: System, data: Dataset) -> float:
@@ -155,22 +162,26 @@ def typical_values(sketch: Sketch, scales: Scales) -> dict[str, Any]:
     return values
 
 
-def _network_scales(system: System, network: Network, typical: dict[str, Any], put: _Put) -> None:
-    centres, spreads, gains = [], [], []
-    for tree in network.inputs:
-        values = _finite(tree, typical) if network.layers.scaled else np.zeros(1)
+def _network_scales(system: System, copies: list[Network], typical: dict[str, Any], put: _Put) -> None:
+    """A network that is shared over groups has a copy for each cell, and is scaled for all of them together."""
+    network, centres, spreads = copies[0], [], []
+    for trees in zip(*(copy.inputs for copy in copies), strict=True):
+        values = np.concatenate([_finite(x, typical) for x in trees]) if network.layers.scaled else np.zeros(1)
         centres.append(values.mean())
         # A nearly constant input is not blown up to order one: a forecast would soon leave its range.
         spread = (
-            max(values.std(), 0.05 * abs(values.mean())) if TIME_NAME not in names(tree) else values.std()
+            max(values.std(), 0.05 * abs(values.mean())) if TIME_NAME not in names(*trees) else values.std()
         )
         spreads.append(spread or 1.0)
-    for output in network.output_names:
-        use = linear_use(system, network, output) if network.layers.scaled else None
-        factor = _rms(_finite(use.factor, typical)) if use else 0
-        gains.append(typical[scale("rate", use.state).text] / factor if use and factor else 1.0)
+    gains = np.mean([[_gain(system, copy, x, typical) for x in copy.output_names] for copy in copies], axis=0)
     for kind, value in (("centres", centres), ("spreads", spreads), ("gains", gains)):
-        put(scale(kind, network.name), value)
+        put(scale(kind, network.owner), value)
+
+
+def _gain(system: System, network: Network, output: str, typical: dict[str, Any]) -> float:
+    use = linear_use(system, network, output) if network.layers.scaled else None
+    factor = _rms(_finite(use.factor, typical)) if use else 0
+    return float(typical[scale("rate", use.state).text] / factor) if use and factor else 1.0
 
 
 def _finite(tree: Expression, typical: dict[str, Any]) -> Floats:

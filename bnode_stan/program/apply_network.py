@@ -24,7 +24,7 @@ from bnode_stan.program.symbols import Symbols
 def network_outputs(problem: Problem, network: Network, layers: list[Floats], inputs: Floats) -> Floats:
     """(draws, outputs, points), from each layer's (draws, units, columns) and (draws, inputs, points)."""
     stand_ins = [f"input({number})" for number in range(len(network.inputs))]
-    network = replace(network, inputs=tuple(map(Name, stand_ins)))
+    network = replace(network, name=network.owner, inputs=tuple(map(Name, stand_ins)))
     symbols = Symbols(
         replace(problem.system, networks=(network,), initial=dict.fromkeys(stand_ins, ZERO)), False
     )

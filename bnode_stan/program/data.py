@@ -15,10 +15,12 @@ from bnode_stan.program.paths.exact import FUTURE
 
 def shared_data(problem: Problem, parts: Parts) -> dict[str, Any]:
     data, symbols, stepping = problem.data, parts.symbols, problem.stepping
-    values: dict[str, Any] = {symbols.value(name): problem.known[name] for name in parts.known}
-    for name, covariate in data.covariates.items():
-        opening = [covariate.at(series, np.array(data.start)) for series in range(data.n_series)]
-        values[symbols.of("opening", name)] = np.array(opening)
+    values: dict[str, Any] = {symbols.value(name): symbols.gathered(name, problem.known) for name in parts.known}
+    opening = {
+        name: np.array([covariate.at(series, np.array(data.start)) for series in range(data.n_series)])
+        for name, covariate in data.covariates.items()
+    }
+    values |= {symbols.of("opening", x): symbols.gathered(x, opening) for x in parts.system.covariates}
     values |= {"n_series": data.n_series, "start_time": data.start, "max_steps": stepping.max_steps}
     values["tolerance"] = [stepping.tolerance, stepping.tolerance * stepping.floor * problem.smallest]
     return values | network_data(symbols, problem.scales) | parts.path.values(problem)
@@ -38,21 +40,15 @@ def fit_data(problem: Problem, parts: Parts, horizon: int) -> dict[str, Any]:
     values = shared_data(problem, parts) | grid.data(parts.symbols)
     values |= future_data(problem, parts, data.future(system, horizon))
     for column in parts.columns:
-        for (count, points, numbers, _), table in zip(
-            column.groups(), (data.values, data.limits), strict=False
-        ):
-            flat = table[column.name].ravel()
-            where = np.flatnonzero(np.isfinite(flat))
-            values[count], values[points] = len(where), where + 1
-            values[numbers] = np.ceil(flat[where]).astype(int) if column.seen.counts else flat[where]
+        cells = parts.system.cells_of(column.name)
+        exact, limits = (np.array([table[cell] for cell in cells]) for table in (data.values, data.limits))
+        values |= column.values(exact, limits)
         if column.seen.has_trials:
-            over = np.argwhere(
-                data.values[column.name] > values[column.of("trials")].reshape(data.n_series, -1)
-            )
-            if len(over):
+            trials = values[column.of("trials")].reshape(data.n_series, -1, len(cells))
+            if len(over := np.argwhere(np.moveaxis(exact, 0, -1) > trials)):
                 when = time_text(data.points.times, over[0][1])
                 raise InputError(
-                    f'In column "{column.name}", the count at {when} is above the binomial\'s n.'
+                    f'In column "{cells[over[0][2]]}", the count at {when} is above the binomial\'s n.'
                 )
     values["log_prior_mass"] = sum(map(problem.log_prior_mass, system.parameters))
     return values | {"power": problem.power, "free_power": 0, "report_likelihood": 0}

@@ -1,12 +1,14 @@
 """Stan text for expression trees, and the arguments that a function needs to compute them."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from bnode_stan.model.expressions import Call, Expression, Name, Number, shape
 from bnode_stan.program.symbols import Symbols
 
-_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "negate": 3}
-_RENAMED = {"min": "fmin", "max": "fmax", "softplus": "log1p_exp"}
+KINDS: tuple[Literal["real", "vector", "matrix"], ...] = ("real", "vector", "matrix")  # by their number of sizes
+PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "negate": 3}
+RENAMED = {"min": "fmin", "max": "fmax", "softplus": "log1p_exp"}
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,9 @@ class Dialect:
         if isinstance(tree, Name):
             indexed = bool(self.series) and tree.text in self.symbols.per_series
             return self.symbols.value(tree.text) + f"[{self.series}]" * indexed
-        if tree.function not in _PRECEDENCE:
+        if tree.function not in PRECEDENCE:
             return self._function(tree)
-        level = _PRECEDENCE[tree.function]
+        level = PRECEDENCE[tree.function]
         if tree.function == "negate":
             text = f"-{self.text(tree.arguments[0], level + 1)}"
         else:
@@ -64,7 +66,7 @@ class Dialect:
             return f"square({self.text(tree.arguments[0])})"
         if tree.function == "pow" and tree.arguments[1] == Number(1):
             return f"({self.text(tree.arguments[0])})"
-        return f"{_RENAMED.get(tree.function, tree.function)}({', '.join(map(self.text, tree.arguments))})"
+        return f"{RENAMED.get(tree.function, tree.function)}({', '.join(map(self.text, tree.arguments))})"
 
 
 @dataclass(frozen=True)
@@ -76,16 +78,20 @@ class Argument:
     per_series: bool = False
 
     def declared(self, dialect: Dialect) -> str:
-        return f"{'row_vector' if self.per_series and dialect.width else self.type} {self.name}"
+        wide = "row_vector" if self.type == "real" else "matrix"
+        return f"{wide if self.per_series and dialect.width else self.type} {self.name}"
 
     def passed(self, series: str) -> str:
-        return f"{self.name}[{series}]" if self.per_series else self.name
+        return f"{self.name}[{':, ' * (self.type != 'real')}{series}]" if self.per_series else self.name
 
 
 def arguments_for(symbols: Symbols, trees: list[Expression]) -> list[Argument]:
     """All that a function must be given to compute the trees, besides what varies along the path."""
     return [
-        *(Argument("real", symbols.value(name), name in symbols.per_series) for name in symbols.fixed(trees)),
+        *(
+            Argument(KINDS[len(symbols.size(name))], symbols.value(name), name in symbols.per_series)
+            for name in symbols.fixed(trees)
+        ),
         *(
             Argument("matrix", symbols.of("layer", layer))
             for network in symbols.system.networks_in(*trees)

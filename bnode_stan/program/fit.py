@@ -6,7 +6,7 @@ from typing import Any
 
 from bnode_stan.engines.blocks import Declaration, StanBlocks, braced
 from bnode_stan.engines.protocol import StanProgram
-from bnode_stan.model.expressions import call
+from bnode_stan.model.expressions import Expression, Name, call
 from bnode_stan.problem.problem import Problem
 from bnode_stan.program.data import fit_data
 from bnode_stan.program.library import linked
@@ -80,7 +80,7 @@ def parameters(parts: Parts) -> list[Declaration]:
     named = []
     for name, prior in parts.system.parameters.items():
         lower, upper = (
-            parts.path.by_series.text(tree, 4) if tree else None for tree in (prior.lower, prior.upper)
+            parts.path.by_series.like(tree, name).bound() if tree else None for tree in (prior.lower, prior.upper)
         )
         named.append(replace(parts.declare(name), lower=lower, upper=upper))
     power = Declaration("vector", "tempering_power", ("free_power",), note="empty, unless tempering")
@@ -89,16 +89,21 @@ def parameters(parts: Parts) -> list[Declaration]:
 
 def _log_priors(parts: Parts) -> list[str]:
     """Of each named parameter whose prior is not flat."""
+
+    def text(tree: Expression, name: str) -> str:
+        value = parts.path.by_series.like(tree, name)
+        return f"to_vector({value.text})" if value.shape and parts.declare(name).kind == "matrix" else value.text
+
     terms = []
     for name, prior in parts.system.parameters.items():
-        value = parts.symbols.value(name)
+        value = text(Name(name), name)
         if prior.name == "loguniform":
-            ends = ", ".join(parts.path.by_series.text(call("log", end)) for end in prior.arguments)
-            jacobian = f"sum(log({value}))" if name in parts.symbols.per_series else f"log({value})"
+            ends = ", ".join(text(call("log", end), name) for end in prior.arguments)
+            jacobian = f"log({value})" if parts.declare(name).kind == "real" else f"sum(log({value}))"
             terms.append(f"uniform_lpdf(log({value}) | {ends}) - {jacobian}")
         elif prior.name != "flat":
             density = "double_exponential" if prior.name == "laplace" else prior.name
-            arguments = ", ".join(map(parts.path.by_series.text, prior.arguments))
+            arguments = ", ".join(text(tree, name) for tree in prior.arguments)
             terms.append(f"{density}_lpdf({value} | {arguments})")
     return terms
 
@@ -107,7 +112,7 @@ def _overdrawn(parts: Parts) -> list[str]:
     system = parts.system
     lowest = [
         f"min({'initial' if state in system.never_negative else 'path'}[{row}])"
-        for row, state in enumerate(system.states, 1)
+        for state, row in parts.symbols.rows(system.states).items()
         if state in system.flowing
     ]
     if not lowest:
@@ -125,11 +130,12 @@ def _likelihood(parts: Parts) -> list[str]:
 
 def _generated(parts: Parts, path: list[str]) -> list[str]:
     system, width, priors = parts.system, "generate * n_points", _log_priors(parts)
+    n_states = system.count(system.states)
     noisy = parts.path.noisy if system.noisy_flows else []
     declared = [
-        f"matrix[{len(system.recorded)}, {width}] states;  // the model's states, then its derived quantities",
+        f"matrix[{system.count(system.recorded)}, {width}] states;  // the model's states, then its derived quantities",
         *parts.noise_declarations("", width),
-        f"matrix[{len(system.states)}, generate * n_series] last_state;",
+        f"matrix[{n_states}, generate * n_series] last_state;",
         *[f"matrix[{len(noisy)}, generate * n_series] last_noise;"] * bool(noisy),
         f"vector[generate * ({' + '.join(column.n_terms for column in parts.columns)})] log_lik;",
         f"vector[generate * {len(priors)}] log_prior;  // of each named parameter, before any truncation",
@@ -138,13 +144,13 @@ def _generated(parts: Parts, path: list[str]) -> list[str]:
         *path,
         f"states = {state_reader(parts.symbols).call('path')};",
         *parts.noise_at_points("", "noise"),
-        f"last_state = path[1:{len(system.states)}, last_slot];",
+        f"last_state = path[1:{n_states}, last_slot];",
         *(f"last_noise[{i}] = {parts.symbols.of('noise', x)}[n_intervals];" for i, x in enumerate(noisy, 1)),
         *(f"log_prior[{i}] = {term};" for i, term in enumerate(priors, 1)),
     ]
     offset = ""
     for column in parts.columns:
-        declared += [f"row_vector[{width}] {column.of(prefix)};" for prefix in ("mean", "replicate")]
+        declared += [f"row_vector[{column.width(width)}] {column.of(x)};" for x in ("mean", "replicate")]
         if column.seen.allows_faults:
             declared.append(
                 f"vector[generate * {column.of('nseen')}] {column.of('faulty')};  // each report's chance"

@@ -16,7 +16,7 @@ from bnode_stan.program.paths.exact import FUTURE
 
 def forecast_program(problem: Problem, points: Points, *, from_start: bool = False) -> StanProgram:
     parts, system = Parts.of(problem.plain()), problem.system
-    parameters = [*map(parts.declare, system.parameters), *weight_declarations(parts.symbols)]
+    parameters = [*map(parts.declare, parts.system.parameters), *weight_declarations(parts.symbols)]
     for name, rows in (("last_state", system.states), ("last_noise", system.noisy_flows)):
         parameters += [Declaration("matrix", name, (len(rows), "n_series"))] * bool(rows)
     body = [

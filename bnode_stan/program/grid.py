@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bnode_stan.arrays import Floats, Integers, Mask, nearest
 from bnode_stan.errors import InputError
@@ -13,6 +14,7 @@ from bnode_stan.model.system import TIME_NAME
 from bnode_stan.problem.dataset import MAX_COUNT, Points
 from bnode_stan.problem.forcing import MAX_STEPS
 from bnode_stan.problem.problem import USUAL_TOLERANCE, Problem
+from bnode_stan.program.observations import side_by_side
 from bnode_stan.program.symbols import Symbols
 
 
@@ -60,7 +62,11 @@ class Grid:
             event[np.maximum(acts, 0)] = np.arange(1, len(knots))
         clock = times[node]
         middle = (clock[1:] + clock[:-1]) / 2
-        of = symbols.of
+        of, system = symbols.of, symbols.system
+
+        def by_name(prefix: str, by_cell: dict[str, Floats]) -> dict[str, Any]:
+            return {of(prefix, name): symbols.gathered(name, by_cell) for name in system.covariates}
+
         held = {
             name: np.hstack([covariate.at(s, middle) for s in range(n_series)])
             for name, covariate in covariates.items()
@@ -85,8 +91,8 @@ class Grid:
             "last_slot": slot[:, -1],
             "point_series": np.repeat(series + 1, len(at)),
             "point_time": point_time,
-            **{of("steps", name): values for name, values in held.items()},
-            **{of("points", name): values for name, values in at_points.items()},
+            **by_name("steps", held),
+            **by_name("points", at_points),
         }
         jumps = [nearest(times, when) for when in self._event_times]
         # A node counts where a step reaches it, not where it is repeated to begin or to pad a run.
@@ -94,9 +100,9 @@ class Grid:
         reached[0, 1:] = False
         for number, nodes in enumerate(jumps, 1):
             data[f"due{number}"] = np.tile(np.isin(node, nodes) & reached, n_series).astype(int)
-        for name, covariate in covariates.items() if jumps else ():
+        if jumps:
             ticks = clock + self._tolerance
-            data[of("ticks", name)] = np.hstack([covariate.at(s, ticks) for s in range(n_series)])
+            data |= by_name("ticks", {x: np.hstack([u.at(s, ticks) for s in series]) for x, u in covariates.items()})
         if self.problem.stepping.adaptive:
             cut = np.isin(np.tile(node, n_series), np.concatenate([nearest(times, self.edges), *jumps]))
             pieces = self._pieces(data["clock"], event, list(held.values()), cut[:-1])
@@ -105,8 +111,9 @@ class Grid:
             np.searchsorted(self.knots, self.points.numbers - self._tolerance), len(self.knots) - 1
         )
         data["point_interval"] = (series[:, None] * len(self.knots) + interval + 1).ravel()
-        for column, began in self.points.began.items():
-            first = nearest(times, began)
+        for column in filter(system.counts_incidence, system.observations):
+            began = self.points.began
+            first = nearest(times, next(began[cell] for cell in system.cells_of(column) if cell in began))
             steps = at - np.arange(max(int((at - first).max()), 1))[:, None, None]
             window = slots(np.where(steps > first, steps, 0))  # nothing has flowed at node 0
             data |= {
@@ -114,7 +121,9 @@ class Grid:
                 of("window", column): window.reshape(len(window), -1),
             }
         trials = self._trials(self.problem.known | at_points | {TIME_NAME: point_time})
-        data |= {of("trials", column): n for column, n in trials.items()}
+        for column, seen in system.observations.items():
+            if seen.has_trials:
+                data[of("trials", column)] = side_by_side([trials[cell] for cell in system.cells_of(column)])
         return {prefix + name: value for name, value in data.items()}
 
     @property
@@ -178,10 +187,24 @@ class Grid:
             pieces += [(column + 1, int(a) + 1, int(b - a)) for a, b in pairwise(edges)]
         return pieces
 
+    def _totals(self, cells: list[str]) -> Integers:
+        """What the cells of a multinomial add up to at each point. Where the data are blank, the last total holds."""
+        data = self.problem.data
+        totals = pd.DataFrame(np.sum([data.values[cell] for cell in cells], axis=0))
+        if (totals > MAX_COUNT).any(axis=None):
+            raise InputError(f'"{cells[0]}" is part of a total above the limit of {MAX_COUNT:,} for counts.')
+        held = totals.where(totals > 0).ffill(axis=1).bfill(axis=1).fillna(1)
+        if self.points is data.points:
+            return totals.fillna(held).to_numpy(dtype=int).ravel()
+        return held.to_numpy(dtype=int)[:, -1].repeat(len(self.points.numbers))
+
     def _trials(self, known: dict[str, Any]) -> dict[str, Any]:
-        found = {}
+        found, grouped = {}, self.problem.system.grouped
+        for name, seen in grouped.observations.items():
+            for cells in grouped.share_sets(name) if seen.is_shares else ():
+                found |= dict.fromkeys(cells, self._totals(cells))
         for column, seen in self.problem.system.observations.items():
-            if seen.has_trials:
+            if "n" in seen.arguments:
                 n = np.broadcast_to(evaluate(seen.arguments["n"], known), known[TIME_NAME].shape)
                 if not (np.isclose(n, np.round(n), rtol=1e-12) & (n >= 0) & (n <= MAX_COUNT)).all():
                     raise InputError(f'The binomial\'s n for "{column}" must be a whole number, 0 or more.')

@@ -1,23 +1,34 @@
 """Stan text that reads quantities off a path, and the likelihood and replicates of observed columns."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bnode_stan.arrays import Floats
 from bnode_stan.engines.blocks import Declaration, braced
-from bnode_stan.model.expressions import Expression
+from bnode_stan.model.expressions import Expression, Shape
 from bnode_stan.model.observations import FAMILIES, Observation
-from bnode_stan.model.system import TIME_NAME
-from bnode_stan.program.expressions import Dialect, arguments_for
-from bnode_stan.program.networks import network_values
+from bnode_stan.model.system import TIME_NAME, observed
+from bnode_stan.program.cells import CellDialect
+from bnode_stan.program.expressions import arguments_for
 from bnode_stan.program.symbols import Symbols
 
 
 @dataclass(frozen=True)
 class Reader:
-    """A Stan function that gives a row for each tree and a column for each point of a path."""
+    """A Stan function that gives a row for each tree and a column for each point of a path.
+
+    `shapes` has the groups of each tree, which then takes a row for each cell. If `flat`, it has one row all the
+    same, with the cells of each point side by side.
+    """
 
     symbols: Symbols
     name: str
     trees: list[Expression]
+    shapes: list[Shape]
+    flat: bool = False
     window: str = ""  # the data that list each point's steps, if an incidence is read
 
     def _points(self) -> list[tuple[str, str, str]]:
@@ -26,35 +37,42 @@ class Reader:
         used = system.mentioned(*self.trees)
         points = [("array[] int", "slot", "slot")]
         points += [("row_vector", "t", "point_time")] * (TIME_NAME in used)
-        return points + [("row_vector", of("u", x), of("points", x)) for x in system.covariates if x in used]
+        kinds = {x: "matrix" if self.symbols.size(x) else "row_vector" for x in system.covariates if x in used}
+        return points + [(kind, of("u", x), of("points", x)) for x, kind in kinds.items()]
 
     def definition(self) -> list[str]:
-        dialect, system, of = Dialect(self.symbols, "n"), self.symbols.system, self.symbols.of
+        dialect, system, of = CellDialect(self.symbols, "n"), self.symbols.system, self.symbols.of
         used = system.mentioned(*self.trees)
         declared = ["data int n", "matrix path", *(f"data {kind} {name}" for kind, name, _ in self._points())]
         declared += ["data array[,] int window"] * bool(self.window)
         declared += [item.declared(dialect) for item in arguments_for(self.symbols, self.trees)]
-        body = [
-            f"row_vector[n] {of('x', state)} = path[{row}, slot];"
-            for row, state in enumerate(system.states, 1)
-            if state in used
-        ]
+        rows = self.symbols.rows([*system.states, *(flow.incidence for flow in system.counted_flows)])
+        # The solvers for groups leave the floors to this function.
+        floored, body = system.never_negative if system.groups else [], []
+        for state in (state for state in system.states if state in used):
+            value = f"path[{rows[state]}, slot]"
+            body.append(dialect.declared("x", state, dialect.floored(state, value) if state in floored else value))
         body += [
-            f"row_vector[n] {of('total', flow.name)} = period_sums(n, path[{row}], window);"
-            for row, flow in enumerate(system.counted_flows, len(system.states) + 1)
+            f"{dialect.type_of(flow.groups)} {of('total', flow.name)}"
+            f" = {'cell_' * bool(flow.groups)}period_sums(n, path[{rows[flow.incidence]}], window);"
+            for flow in system.counted_flows
             if flow.incidence in used
         ]
-        body += network_values(dialect, self.trees)
-        body.append(f"return [{', '.join(map(dialect.full, self.trees))}];")
+        values = [
+            (dialect.flat(tree, shape), ()) if self.flat else (dialect.filled(tree, shape), shape)
+            for tree, shape in zip(self.trees, self.shapes, strict=True)
+        ]
+        body += [*dialect.networks(self.trees), f"return {dialect.stacked(values)};"]
         return braced(f"matrix {self.name}({', '.join(declared)})", body)
 
     def call(self, path: str, prefix: str = "", chosen: str = "") -> str:
         """A call at the points of the grid with the prefix: all of them, or those in the array `chosen`."""
         pick = f"[{chosen}]" if chosen else ""
         passed = [f"size({chosen})" if chosen else f"{prefix}n_points", path]
-        passed += [f"{prefix}{source}{pick}" for _, _, source in self._points()]
+        columns = f"[:, {chosen}]" if chosen else ""
+        passed += [prefix + name + (columns if kind == "matrix" else pick) for kind, _, name in self._points()]
         if self.window:
-            passed.append(f"{prefix}{self.window}" + (f"[:, {chosen}]" if chosen else ""))
+            passed.append(prefix + self.window + columns)
         passed += [
             item.passed(f"{prefix}point_series{pick}") for item in arguments_for(self.symbols, self.trees)
         ]
@@ -62,12 +80,25 @@ class Reader:
 
 
 def state_reader(symbols: Symbols) -> Reader:
-    return Reader(symbols, "reported", list(symbols.system.recorded.values()))
+    recorded = symbols.system.recorded
+    return Reader(symbols, "reported", list(recorded.values()), list(map(symbols.groups.shape, recorded)))
+
+
+def side_by_side(by_cell: ArrayLike) -> NDArray[Any]:
+    """From (cells, ...) to the one row in which Stan has a column's values."""
+    return np.moveaxis(np.asarray(by_cell), 0, -1).ravel()
+
+
+def _reading(points: str) -> tuple[str, str, str]:
+    return f"nread{points}", f"read{points}", f"among{points}"
 
 
 @dataclass(frozen=True)
 class Column:
-    """An observed column. Its reader gives the family's arguments, then the mean."""
+    """An observed column. Its reader gives the family's arguments, then the mean.
+
+    One with groups has a value for each cell of the first point, then of the second, and so on.
+    """
 
     symbols: Symbols
     name: str
@@ -78,10 +109,18 @@ class Column:
         return self.symbols.system.observations[self.name]
 
     @property
+    def shape(self) -> Shape:
+        return self.symbols.groups.shape(observed(self.name))
+
+    def width(self, points: str) -> str:
+        """How many values the column has at that many points."""
+        return CellDialect(self.symbols, points).flat_width(self.shape)
+
+    @property
     def reader(self) -> Reader:
         trees = [*self.seen.arguments.values(), self.seen.mean]
         window = self.of("window") if self.symbols.system.counts_incidence(self.name) else ""
-        return Reader(self.symbols, self.of("arguments"), trees, window)
+        return Reader(self.symbols, self.of("arguments"), trees, [self.shape] * len(trees), True, window)
 
     def of(self, prefix: str) -> str:
         return self.symbols.of(prefix, self.name)
@@ -94,7 +133,7 @@ class Column:
                 "int", window, (longest, f"{prefix}n_points"), note="the slots of each reporting period"
             ),
         ]
-        binomial = [Declaration("int", trials, (f"{prefix}n_points",), lower=0)]
+        binomial = [Declaration("int", trials, (self.width(f"{prefix}n_points"),), lower=0)]
         return periods * bool(self.reader.window) + binomial * self.seen.has_trials
 
     def declarations(self) -> list[Declaration]:
@@ -103,9 +142,28 @@ class Column:
             measured = Declaration("real", values, (count,))
             found += [
                 Declaration("int", count, lower=0),
-                Declaration("int", points, (count,), 1, "n_points", note),
+                Declaration("int", points, (count,), 1, self.width("n_points"), note),
                 replace(measured, kind="int", lower=0) if self.seen.counts else measured,
             ]
+            n_read, read, among = _reading(points)
+            found += [
+                Declaration("int", n_read, lower=0),
+                Declaration("int", read, (n_read,), note="the points at which any of those cells lies"),
+                Declaration("int", among, (count,), note="and the place of each among those points' cells"),
+            ] * bool(self.shape)
+        return found
+
+    def values(self, exact: Floats, limits: Floats) -> dict[str, Any]:
+        """The data, from the column's values and its censored cells' limits, each (cells, series, times)."""
+        found: dict[str, Any] = {}
+        for (count, points, numbers, _), table in zip(self.groups(), (exact, limits), strict=False):
+            flat = side_by_side(table)
+            where = np.flatnonzero(np.isfinite(flat))
+            found[count], found[points] = len(where), where + 1
+            found[numbers] = np.ceil(flat[where]).astype(int) if self.seen.counts else flat[where]
+            read, place = np.unique(where // len(table), return_inverse=True)
+            among = place * len(table) + where % len(table)
+            found.update(zip(_reading(points), (len(read), read + 1, among + 1), strict=True))
         return found
 
     def groups(self) -> list[tuple[str, str, str, str]]:
@@ -115,8 +173,12 @@ class Column:
         return [exact, below] if self.censored else [exact]
 
     def _read(self, path: str, prefix: str = "", chosen: str = "") -> str:
-        width = f"size({chosen})" if chosen else f"{prefix}n_points"
-        return f"matrix[{len(self.reader.trees)}, {width}] given = {self.reader.call(path, prefix, chosen)};"
+        width = f"size({chosen})" if chosen else self.width(f"{prefix}n_points")
+        value = self.reader.call(path, prefix, chosen)
+        if chosen and self.shape:
+            _, read, among = _reading(chosen)
+            value = f"{self.reader.call(path, prefix, read)}[:, {among}]"
+        return f"matrix[{len(self.reader.trees)}, {width}] given = {value};"
 
     def _arguments(self, chosen: str, index: str = "") -> str:
         rows = [f"given[{row}{index and ', ' + index}]" for row in range(1, len(self.reader.trees))]
@@ -158,9 +220,11 @@ class Column:
     def fill(self, path: str, prefix: str, mean: str, draw: str = "") -> list[str]:
         """Fill the variables with the prefixes `mean` and `draw` at every point of a grid."""
         rows = [f"given[{row}]" for row in range(1, len(self.reader.trees) + 1)]
-        lines = [self._read(path, prefix), f"{self.of(mean)} = {rows[-1]};"]
+        trials = prefix + self.of("trials")
+        whole = f"to_row_vector({trials}) .* " * self.seen.is_shares
+        lines = [self._read(path, prefix), f"{self.of(mean)} = {whole}{rows[-1]};"]
         if draw:
-            template = FAMILIES[self.seen.family].draw
-            drawn = template.format(*rows, n=f"{prefix}n_points", trials=prefix + self.of("trials"))
+            template, size = FAMILIES[self.seen.family].draw, self.symbols.groups.size(self.shape[-1:])
+            drawn = template.format(*rows, n=self.width(f"{prefix}n_points"), trials=trials, size=size)
             lines.append(f"{self.of(draw)} = {drawn};")
         return braced("", lines)

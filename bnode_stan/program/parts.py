@@ -9,13 +9,16 @@ from bnode_stan.model.process_noise import memory
 from bnode_stan.model.system import TIME_NAME, System
 from bnode_stan.problem.parameterisation import Exact, FlowNoise, Parameterisation, Segments
 from bnode_stan.problem.problem import Problem
+from bnode_stan.program.expressions import KINDS
 from bnode_stan.program.networks import scale_declarations
 from bnode_stan.program.observations import Column, state_reader
 from bnode_stan.program.paths.exact import FUTURE, ExactPath
 from bnode_stan.program.paths.flow_noise import FlowNoisePath
 from bnode_stan.program.paths.segments import SegmentsPath
 from bnode_stan.program.solvers.adaptive import Adaptive
+from bnode_stan.program.solvers.grouped import GroupedAdaptive, GroupedRk4
 from bnode_stan.program.solvers.rk4 import Rk4
+from bnode_stan.program.solvers.solve import Solve
 from bnode_stan.program.symbols import Symbols
 
 
@@ -35,10 +38,15 @@ class Parts:
     def __init__(
         self, system: System, method: str, form: Parameterisation, several_series: bool, censored: list[str]
     ) -> None:
-        self.system, self.symbols = system, Symbols(system, several_series)
+        self.system = system = system.grouped
+        self.symbols = Symbols(system, several_series)
         self.path = _writer(self.symbols, form)
-        self.solve = (Rk4 if method == "rk4" else Adaptive)(self.path, method)
-        self.columns = [Column(self.symbols, name, name in censored) for name in system.observations]
+        fixed, adaptive = (GroupedRk4, GroupedAdaptive) if system.groups else (Rk4, Adaptive)
+        self.solve: Solve = (fixed if method == "rk4" else adaptive)(self.path, method)
+        self.columns = [
+            Column(self.symbols, name, any(cell in censored for cell in system.cells_of(name)))
+            for name in system.observations
+        ]
 
     @classmethod
     def of(cls, problem: Problem) -> "Parts":
@@ -67,9 +75,15 @@ class Parts:
         ]
 
     def declare(self, name: str) -> Declaration:
-        """A parameter, constant or scale, which is a row if it differs by series."""
-        shape = tuple(f"n_{along}" for along in self.symbols.dimensions.get(name, ()))
-        return Declaration("row_vector" if shape else "real", self.symbols.value(name), shape)
+        """A parameter, constant or scale, which has a column for each series if it differs by series."""
+        if name in self.symbols.per_series:
+            return self._by_columns(name, self.symbols.value(name), "n_series")
+        size = self.symbols.size(name)
+        return Declaration(KINDS[len(size)], self.symbols.value(name), size)
+
+    def _by_columns(self, name: str, variable: str, width: str) -> Declaration:
+        size = self.symbols.size(name)
+        return Declaration("matrix" if size else "row_vector", variable, (*size, width))
 
     def shared_data(self) -> list[Declaration]:
         starting = self.system.mentioned(*self.system.initial.values())
@@ -80,7 +94,7 @@ class Parts:
             *scale_declarations(self.symbols),
             *self.solve.settings(),
             *[Declaration("real", "start_time")] * (TIME_NAME in starting),
-            *(Declaration("row_vector", self.symbols.of("opening", name), ("n_series",)) for name in held),
+            *(self._by_columns(name, self.symbols.of("opening", name), "n_series") for name in held),
         ]
 
     def grid_data(self, p: str) -> list[Declaration]:
@@ -99,7 +113,7 @@ class Parts:
             Declaration("int", f"{p}point_series", points),
             *[interval] * bool(system.noisy_flows),
             Declaration("row_vector", f"{p}point_time", points),
-            *(Declaration("row_vector", p + self.symbols.of("points", x), points) for x in system.covariates),
+            *(self._by_columns(x, p + self.symbols.of("points", x), points[0]) for x in system.covariates),
             *(item for column in self.columns for item in column.point_declarations(p)),
         ]
 
@@ -115,14 +129,14 @@ class Parts:
 
     def future_declarations(self, width: str) -> list[str]:
         lines = [
-            f"matrix[{len(self.system.recorded)}, {width}] future_states;",
+            f"matrix[{self.system.count(self.system.recorded)}, {width}] future_states;",
             *self.noise_declarations(FUTURE, width),
         ]
         for column in self.columns:
             lines += [
-                f"row_vector[{width}] {column.of('forecast')};  // with all noise",
-                f"row_vector[{width}] {column.of('expected')};  // with process noise alone",
-                f"row_vector[{width}] {column.of('trend')};  // with no new noise",
+                f"row_vector[{column.width(width)}] {column.of('forecast')};  // with all noise",
+                f"row_vector[{column.width(width)}] {column.of('expected')};  // with process noise alone",
+                f"row_vector[{column.width(width)}] {column.of('trend')};  // with no new noise",
             ]
         return lines
 

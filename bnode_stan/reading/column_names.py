@@ -24,6 +24,7 @@ _QUALIFIER = re.compile(
     r"mmwr|iso|epi\w*|cdc|calendar|report\w*|of|the|in|de|del|no|nr|num|number|index|id|code|end\w*|start\w*"
     r"|onset|study|notif\w*|surveillance|elapsed|[dhs]|min|ms"
 )
+_COMMA = re.compile(r",(?![^\[\]]*\])")
 _UNNAMED = re.compile(r"column \d+|Unnamed: \d+")
 
 
@@ -106,8 +107,8 @@ def find_column(wanted: str, columns: Iterable[str], option: str) -> str:
 
 
 def split_names(wanted: str | Sequence[str] | None, columns: Iterable[str]) -> list[str]:
-    """The names in an option. A comma separates names, unless it is part of a column's own name."""
+    """The names in an option. A comma separates names, unless it is part of a column's name or in brackets."""
     known = list(columns)
     given = [wanted] if isinstance(wanted, str) else list(wanted or [])
-    split = [[name] if "," not in name or matching(name, known) else name.split(",") for name in given]
+    split = [[name] if "," not in name or matching(name, known) else _COMMA.split(name) for name in given]
     return list(dict.fromkeys(name.strip() for names in split for name in names))

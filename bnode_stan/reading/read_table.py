@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +16,7 @@ from bnode_stan.reading.meaning.gaps import MEANINGS, Gaps
 from bnode_stan.reading.meaning.interpret import Meaning, interpreted
 from bnode_stan.reading.numbers import NumberReader
 from bnode_stan.reading.tables.find_header import Table, find_table
+from bnode_stan.reading.tables.groups import ColumnGroups, cell_columns, implied_groups, tidy_groups
 from bnode_stan.reading.tables.long import Request, Tidied, tidy_long
 from bnode_stan.reading.tables.vintages import tidy_vintages
 from bnode_stan.reading.tables.wide import tidy_wide, time_columns
@@ -35,6 +37,7 @@ def read_table(
     gaps: Gaps | None = None,
     counts: bool | Sequence[str] | None = None,
     covariates: Sequence[str] = (),
+    groups: ColumnGroups | None = None,
     as_of: str | bool = False,
     weeks: Numbering | None = None,
     sheet: str | None = None,
@@ -67,6 +70,10 @@ def read_table(
         and measurements, cover no period and may be repeated. By default, any whole numbers may be counts.
     covariates
         Which of the columns are covariates, to be read as they stand whatever `cumulative` and `gaps` say.
+    groups
+        The labels of each name's groups, as in {"cases": {"age": ["child", "adult"]}}. A `value` such as "cases[child]"
+        is then also found in the column `cases`, in the rows whose `age` is "child". By default it is looked for
+        in whichever column holds the labels.
     as_of
         Keep the vintages, for a nowcast: the column that dates each report, or True to look for one named `as_of` or
         `report_date`, or for a reporting triangle. The frame then has a column `as_of`, and each value as it stood.
@@ -112,8 +119,11 @@ def read_table(
             table = find_table(frame_grid(source), [])
         else:
             grids = file_grids(Path(source), sheet=sheet, encoding=encoding, separator=separator)
-            table = _first_table(grids, request)
-        tidied = _tidy(table, request, as_of)
+            table = _first_table(grids, request, groups or {})
+        if groups is None and isinstance(value, list):
+            groups = implied_groups(value, table.body)
+        tidy = partial(_tidy, as_of=as_of)
+        tidied = tidy_groups(table, request, groups, tidy) if groups else tidy(table, request)
         frame = tidied.frame.sort_values(key_columns(tidied.frame), ignore_index=True, kind="stable")
         interpret = _interpreted_vintages if has_vintages(frame) else interpreted
         frame, notes = interpret(frame, meaning, tidied.calendar, settled)
@@ -144,9 +154,11 @@ def _interpreted_vintages(
     return whole, [*notes, f"{counted(frame[AS_OF].nunique(), 'vintage')}, the last of {moment(last)}"]
 
 
-def _first_table(grids: Iterable[Grid], request: Request) -> Table:
+def _first_table(grids: Iterable[Grid], request: Request, groups: ColumnGroups) -> Table:
     """The first table that has times and the columns asked for, past any cover sheet; or else the largest."""
-    wanted = [*split_names(request.time, []), *split_names(request.value, []), *request.where]
+    # The cells of a name with groups may be laid out in several ways.
+    values = [name for name in split_names(request.value, cell_columns(groups)) if name not in cell_columns(groups)]
+    wanted = [*split_names(request.time, []), *values, *request.where]
     largest: Table | None = None
     refusal = InputError("it has no visible sheet. Name one with --sheet.")
     for grid in grids:

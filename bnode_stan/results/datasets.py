@@ -7,13 +7,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bnode_stan.arrays import Floats
+from bnode_stan.arrays import Floats, Integers
 from bnode_stan.data.frame import SERIES, SETTLED, TIME, value_columns
 from bnode_stan.draws.likelihoods import without_blanks
 from bnode_stan.draws.netcdf import tree_name
+from bnode_stan.errors import InputError
+from bnode_stan.model.groups import is_matrix, split_key
 from bnode_stan.model.system import System
+from bnode_stan.model.system import observed as system_observed
 from bnode_stan.problem.problem import Problem
+from bnode_stan.program.observations import side_by_side
 from bnode_stan.program.variables import ParameterLayout
+from bnode_stan.wording import suggestion
 
 _DRAWS = ("chain", "draw")
 
@@ -31,23 +36,48 @@ def _over_time(problem: Problem, values: Floats) -> tuple[tuple[str, ...], Float
     return ((*leading, TIME, SERIES), table) if problem.data.series else ((*leading, TIME), table[..., 0])
 
 
+def _places(problem: Problem, column: str, table: Mapping[str, Floats]) -> Integers:
+    """Of the cells that hold a value, in the row that Stan has for one of the model's columns."""
+    cells = problem.system.grouped.cells_of(column)
+    return np.flatnonzero(np.isfinite(side_by_side([table[cell] for cell in cells])))
+
+
+def _log_likelihoods(problem: Problem, output: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Each column's terms, and NaN at its blanks. A multinomial's parts make one term, under the first's name."""
+    data, grouped, layout = problem.data, problem.system.grouped, ParameterLayout(problem)
+    of, padded, taken = layout.symbols.of, {}, 0
+    for column in grouped.observations:
+        where = np.concatenate([_places(problem, column, table) for table in (data.values, data.limits)])
+        own = padded[of("terms", column)] = np.full(output[of("mean", column)].shape, np.nan)
+        own[..., where] = output["log_lik"][..., taken : taken + len(where)]
+        taken += len(where)
+    terms = layout.columns(padded, "terms")
+    for column, seen in grouped.observations.items():
+        for cells in grouped.share_sets(column) if seen.is_shares else ():
+            terms[cells[0]] = np.sum([terms.pop(cell) for cell in cells], axis=0)
+    return terms
+
+
 def posterior(problem: Problem, output: Mapping[str, Floats]) -> xr.Dataset:
-    system, symbols = problem.system, ParameterLayout(problem).symbols
-    variables: dict[str, tuple[Any, Any]] = {}
-    for column in system.observations:
-        variables[f"{column}_mean"] = _over_time(problem, output[symbols.of("mean", column)])
+    system, layout = problem.system, ParameterLayout(problem)
+    symbols, faulty = layout.symbols, {}
+    for column in system.grouped.observations:
         if (chances := output.get(symbols.of("faulty", column))) is not None:
             # A blank or censored cell is no faulty report.
-            faulty = np.zeros(output[symbols.of("mean", column)].shape)
-            faulty[..., np.flatnonzero(np.isfinite(problem.data.values[column]))] = chances
-            variables[f"{column}_faulty"] = _over_time(problem, faulty)
-    for name in system.parameters:
-        variables[name] = ((*_DRAWS, *problem.dimensions_of(name)), output[symbols.value(name)])
+            padded = faulty[symbols.of("faulty", column)] = np.zeros(output[symbols.of("mean", column)].shape)
+            padded[..., _places(problem, column, problem.data.values)] = chances
+    variables: dict[str, tuple[Any, Any]] = {
+        f"{column}_{kind}": _over_time(problem, values)
+        for kind, source in (("mean", output), ("faulty", faulty))
+        for column, values in layout.columns(source, kind).items()
+    }
+    for name, values in layout.named(output).items():
+        variables[name] = ((*_DRAWS, *problem.dimensions_of(name)), values)
     for row, name in enumerate(system.recorded):
         variables[name] = _over_time(problem, output["states"][:, :, row])
     for row, flow in enumerate(system.noisy_flows):
         variables[flow.noise] = _over_time(problem, output["noises"][:, :, row])
-    for layer in (layer for network in system.networks for layer in network.layer_names):
+    for layer in system.weight_priors:
         dims = (*_DRAWS, tree_name(f"{layer}.unit"), tree_name(f"{layer}.input"))
         variables[layer] = (dims, output[symbols.of("w", layer)])
     return _dataset(variables, problem, problem.data.points.times)
@@ -67,25 +97,20 @@ def periods(problem: Problem) -> xr.Dataset:
 
 
 def replicates(problem: Problem, output: Mapping[str, Floats]) -> xr.Dataset:
-    of = ParameterLayout(problem).symbols.of
-    variables = {c: _over_time(problem, output[of("replicate", c)]) for c in problem.system.observations}
+    drawn = ParameterLayout(problem).columns(output, "replicate")
+    variables = {column: _over_time(problem, values) for column, values in drawn.items()}
     return _dataset(variables, problem, problem.data.points.times)
 
 
 def fitted_groups(
     problem: Problem, output: Mapping[str, Floats], statistics: Mapping[str, Floats]
 ) -> dict[str, xr.Dataset]:
-    data, of = problem.data, ParameterLayout(problem).symbols.of
-    terms, taken = {}, 0
-    for column in problem.system.observations:
-        where = np.concatenate([np.flatnonzero(np.isfinite(x[column])) for x in (data.values, data.limits)])
-        terms[column] = np.full(output[of("mean", column)].shape, np.nan)
-        terms[column][..., where] = output["log_lik"][..., taken : taken + len(where)]
-        taken += len(where)
-    proper = [name for name, prior in problem.system.parameters.items() if prior.name != "flat"]
+    data, grouped, terms = problem.data, problem.system.grouped, _log_likelihoods(problem, output)
+    proper = [name for name, prior in grouped.parameters.items() if prior.name != "flat"]
+    masses = {name: sum(map(problem.log_prior_mass, grouped.groups.cells(name))) for name in proper}
     groups: dict[str, dict[str, tuple[Any, Any]]] = {
         "log_prior": {
-            name: (_DRAWS, output["log_prior"][..., row] - problem.log_prior_mass(name))
+            name: (_DRAWS, output["log_prior"][..., row] - masses[name])
             for row, name in enumerate(proper)
         },
         "log_likelihood": {c: _over_time(problem, values) for c, values in terms.items()},
@@ -129,22 +154,38 @@ def check_complete(system: System, tree: xr.DataTree) -> None:
 
 def forward_values(problem: Problem, fitted: xr.Dataset, last: Mapping[Any, Any]) -> dict[str, Floats]:
     """The forecast program's parameters, each (chains × draws, ...), from a posterior and its last states."""
-    values = {stan: fitted[tree_name(name)] for name, stan in ParameterLayout(problem).stan_names.items()}
+    layout, system = ParameterLayout(problem), problem.system
+    values = layout.stan_values({name: fitted[tree_name(name)].to_numpy() for name in system.parameters}, 2)
+    values |= {layout.stan_names[layer]: fitted[tree_name(layer)] for layer in system.weight_priors}
     values |= {name: last[name] for name in ("last_state", "last_noise") if name in last}
     return {name: np.asarray(x).reshape(-1, *x.shape[2:]) for name, x in values.items()}
 
 
 def predictions(problem: Problem, output: Mapping[str, Floats], times: pd.Index, chains: int) -> xr.Dataset:
-    system, of = problem.system, ParameterLayout(problem).symbols.of
+    system, layout = problem.system, ParameterLayout(problem)
     rows = {f"{name}_state": output["future_states"][:, row] for row, name in enumerate(system.recorded)}
     rows |= {
         f"{flow.noise}_state": output["future_noises"][:, row] for row, flow in enumerate(system.noisy_flows)
     }
-    rows |= {f"{column}_mean": output[of("expected", column)] for column in system.observations}
-    rows |= {f"{column}_trend": output[of("trend", column)] for column in system.observations}
-    rows |= {column: output[of("forecast", column)] for column in system.observations}
+    for prefix, ending in (("expected", "_mean"), ("trend", "_trend"), ("forecast", "")):
+        rows |= {column + ending: values for column, values in layout.columns(output, prefix).items()}
     variables = {name: _over_time(problem, x.reshape(chains, -1, x.shape[-1])) for name, x in rows.items()}
     return _dataset(variables, problem, times)
+
+
+def by_group(system: System, group: xr.Dataset, name: str) -> xr.DataArray:
+    """The variables of a name's cells, joined. The name may have an ending, as "cases_mean" does."""
+    groups = system.groups
+    for stem, ending in ((name, ""), (name.rpartition("_")[0], "_" + name.rpartition("_")[2])):
+        for shape, cells in ((groups.shape(stem), groups.cells(stem)), (groups.shape(system_observed(stem)), system.cells_of(stem))):
+            if all(tree_name(cell + ending) in group for cell in cells):
+                parts = [group[tree_name(cell + ending)] for cell in cells]
+                dims = (shape[0], f"{shape[0]}_bis") if is_matrix(shape) else shape
+                values = np.stack(parts, axis=-1).reshape(*parts[0].shape, *groups.sizes(shape))
+                labels = {dim: list(groups.labels[x]) for dim, x in zip(dims, shape, strict=True)}
+                return xr.DataArray(values, {**parts[0].coords, **labels}, (*parts[0].dims, *dims), name)
+    known = {split_key(str(variable).removesuffix("_mean"))[0] for variable in group}
+    raise InputError(f'There are no draws of "{name}" here. {suggestion(name, sorted(known))}')
 
 
 def frame_dataset(frame: pd.DataFrame) -> xr.Dataset:

@@ -19,6 +19,7 @@ from bnode_stan.model.model import Model
 from bnode_stan.plots import pages
 from bnode_stan.plots.sampler_figures import sampler_figures
 from bnode_stan.problem import dataset
+from bnode_stan.problem.bind import covariate_roles
 from bnode_stan.problem.parameterisation import plain
 from bnode_stan.problem.problem import Problem, Stepping
 from bnode_stan.problem.scales import Scales
@@ -26,6 +27,7 @@ from bnode_stan.reading.read_table import read_table
 from bnode_stan.results import datasets
 from bnode_stan.results.forecast import Forecast, diagnostics_of, judged_with_forecast
 from bnode_stan.results.forward import predict
+from bnode_stan.wording import suggestion
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,6 +78,16 @@ class Fit:
         last = posterior.isel(time=[-1])
         return summary.summary(summary.scalars(last, [*system.parameters, *system.reported]))
 
+    def by_group(self, name: str, source: str = "posterior") -> xr.DataArray:
+        """The draws of a name in one array, with a labelled dimension for each of its groups.
+
+        The tree has a variable for each cell, such as "S[child]". `source` may be any of its groups: "cases" is in
+        "predictions" once there is a forecast, and "cases_mean" in "posterior".
+        """
+        if source not in self.tree.children:
+            raise InputError(f'The fit has no "{source}". {suggestion(source, self.tree.children)}')
+        return datasets.by_group(self.model.system.grouped, self.tree[source].to_dataset(), name)
+
     def forecast(
         self, horizon: int, covariates: pd.DataFrame | None = None, seed: int | None = None
     ) -> Forecast:
@@ -101,7 +113,7 @@ class Fit:
         problem, data = self.problem, self.problem.data
         if not problem.system.covariates:
             raise InputError("The model has no covariates, so a table of them would change nothing.")
-        later = read_table(covariates, value=problem.system.covariates, counts=False)
+        later = read_table(covariates, **covariate_roles(problem.system))
         given = dataset.covariates(problem.system, later, data.clock, data.series)
         return replace(
             problem,

@@ -88,19 +88,16 @@ def predict(problem: Problem, fitted: xr.Dataset, last: Any, horizon: int, seed:
     points = problem.data.future(problem.system, horizon)
     stream = int(np.random.default_rng([seed, 3]).integers(2**31))
     output = run_forward(problem, values, points, stream)
-    return datasets.predictions(
-        problem, output | _capped(problem, output), points.times, fitted.sizes["chain"]
-    )
+    _cap(problem, output)
+    return datasets.predictions(problem, output, points.times, fitted.sizes["chain"])
 
 
-def _capped(problem: Problem, output: dict[str, Floats]) -> dict[str, Floats]:
-    """Counts of a compartment, held to its closed population, as the data must be."""
-    system, found = problem.system.unstaged, {}
+def _cap(problem: Problem, output: dict[str, Floats]) -> None:
+    """Hold the counts of a compartment to its closed population, as the data must be."""
+    system, drawn = problem.system.unstaged, ParameterLayout(problem).columns(output, "forecast")
     for group in system.closed_groups:
         rows = [list(system.reported).index(state) for state in group]
         everyone = np.floor(output["future_states"][:, rows].sum(axis=1) * (1 + 1e-9))
         for column, seen in system.observations.items():
-            if seen.counts and seen.centre in list(map(Name, group)):
-                name = ParameterLayout(problem).symbols.of("forecast", column)
-                found[name] = np.minimum(output[name], everyone)
-    return found
+            if seen.counts and isinstance(seen.centre, Name) and seen.centre.text in group:
+                np.minimum(drawn[column], everyone, out=drawn[column])

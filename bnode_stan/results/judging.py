@@ -41,12 +41,13 @@ def prior_and_posterior(
     """Under each named parameter's label: even quantiles of its prior, unless that is flat, and its draws."""
     prior: dict[str, Floats] = {}
     posterior: dict[str, Floats] = {}
+    # The parameters that a prior mentions take their levels in another order, so that it is averaged over them.
+    rng = np.random.default_rng(0)
+    quantiles = system.prior_quantiles(lambda _: rng.permutation(_LEVELS)[:, None], known)
     for name, its_prior in system.parameters.items():
         labelled = scalars(drawn, [name])
         posterior |= {label: values.ravel() for label, values in labelled.items()}
         if its_prior.name != "flat":
-            values = np.broadcast_to(
-                its_prior.quantile(_LEVELS[:, None], known), (len(_LEVELS), len(labelled))
-            )
+            values = np.broadcast_to(np.sort(quantiles[name], axis=0), (len(_LEVELS), len(labelled)))
             prior |= dict(zip(labelled, values.T, strict=True))
     return prior, posterior

@@ -24,7 +24,7 @@ def prior_groups(problem: Problem, rng: Generator) -> dict[str, xr.Dataset]:
         return {}
     of = ParameterLayout(problem).symbols.of
     fitted_names = {"future_states": "states", "future_noises": "noises"}
-    fitted_names |= {of("expected", column): of("mean", column) for column in system.observations}
+    fitted_names |= {of("expected", column): of("mean", column) for column in system.grouped.observations}
     # A draw whose solve fails loses its parameters too, so they are put back.
     drawn = {fitted_names.get(name, name): x[None] for name, x in (output | values).items()}
     simulated = datasets.predictions(problem, output, points.times, 1)

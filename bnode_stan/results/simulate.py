@@ -14,7 +14,7 @@ from bnode_stan.data.spacing import spacing
 from bnode_stan.errors import InputError
 from bnode_stan.model.model import Model
 from bnode_stan.problem import dataset
-from bnode_stan.problem.bind import bind_dataset
+from bnode_stan.problem.bind import bind_dataset, covariate_roles
 from bnode_stan.problem.problem import Problem
 from bnode_stan.program.variables import ParameterLayout
 from bnode_stan.reading.read_table import read_table
@@ -28,10 +28,10 @@ def simulate(
     index = _times(times)
     model = model if spacing(pd.Series(index)).name == "daily" else model.replace(weekdays=[])
     problem, _ = bind_dataset(model, _blank_dataset(model, index, covariates))
-    system, points, of = problem.system, problem.data.points, ParameterLayout(problem).symbols.of
+    system, points = problem.system, problem.data.points
     output = from_prior(model, problem, 1, np.random.default_rng(seed))
     table = dict(zip(system.reported, output["future_states"][0], strict=False))
-    states = [name for name in table if name not in model.derived]
+    states = [name for name in table if name not in system.derived]
     if not np.isfinite([table[name] for name in states]).all():
         raise InputError(
             "The solve failed: a state blew up or left the range of a function such as log. "
@@ -44,7 +44,7 @@ def simulate(
             raise InputError(
                 f'The compartment "{state}" goes negative. Make the flows out of it vanish with it.'
             )
-    means = {f"{column}_mean": output[of("expected", column)][0] for column in system.observations}
+    means = {f"{column}_mean": x[0] for column, x in ParameterLayout(problem).columns(output, "expected").items()}
     return pd.DataFrame({TIME: points.times} | table | means)
 
 
@@ -54,27 +54,28 @@ def from_prior(
     """The forecast program's output at the problem's own times, for draws from the priors."""
     if model.solver == "auto":
         problem = problem.stepped(method="rk45", max_steps=2000)
-    values = prior_draws(problem, count, rng)
-    for name, value in (held or {}).items():
-        values[ParameterLayout(problem).stan_names[name]][:] = value
+    values = prior_draws(problem, count, rng, held)
     return run_forward(problem, values, problem.data.points, int(rng.integers(2**31)), from_start=True)
 
 
-def prior_draws(problem: Problem, count: int, rng: Generator) -> dict[str, Floats]:
+def prior_draws(problem: Problem, count: int, rng: Generator, held: Mapping[str, float] | None = None) -> dict[str, Floats]:
     """Draws of the forecast program's parameters, to run from the start."""
-    system, stan_names, n_series = problem.system, ParameterLayout(problem).stan_names, problem.data.n_series
+    system, layout, n_series = problem.system, ParameterLayout(problem), problem.data.n_series
     values = {
         "last_state": np.zeros((count, len(system.states), n_series)),
         "last_noise": np.zeros((count, len(system.noisy_flows), n_series)),
     }
-    for name, prior in system.parameters.items():
+    for name, prior in system.grouped.parameters.items():
         if prior.name == "flat":
             raise InputError(
                 f"{name} has a flat prior, which cannot be drawn from. Pass --set {name}=NUMBER."
             )
-        values[stan_names[name]] = prior.quantile(rng.random((count, *problem.shape_of(name))), problem.known)
+    drawn = system.prior_quantiles(
+        lambda name: rng.random((count, *(problem.shape_of(name) or (1,)))), problem.known, held or {}
+    )
+    values |= layout.stan_values({x: drawn[x].reshape(count, *problem.shape_of(x)) for x in drawn}, 1)
     for layer, weights in system.weight_priors.items():
-        values[stan_names[layer]] = weights.draw(count, rng)
+        values[layout.stan_names[layer]] = weights.draw(count, rng)
     return values
 
 
@@ -101,9 +102,7 @@ def _blank_dataset(model: Model, times: pd.Index, covariates: pd.DataFrame | Non
         raise InputError(f"The model reads {', '.join(system.covariates)}. Give a table with --covariates.")
     held = {}
     if system.covariates and covariates is not None:
-        held = dataset.covariates(
-            system, read_table(covariates, value=system.covariates, counts=False), clock, []
-        )
+        held = dataset.covariates(system, read_table(covariates, **covariate_roles(system)), clock, [])
     points = dataset.regular_points(system, clock, times, 1)
     blank = {column: np.full((1, len(times)), np.nan) for column in system.observations}
     start = dataset.start_time(points, points, [], model.t0)

@@ -39,7 +39,7 @@ def check_single(fit: Fit | ForecasterFit) -> None:
 
 
 def user_states(fit: Fit) -> list[str]:
-    return [name for name in fit.model.system.reported if name not in fit.model.derived]
+    return [name for name in fit.model.system.reported if name not in fit.model.system.derived]
 
 
 def read_expression(fit: Fit, text: str) -> Expression:

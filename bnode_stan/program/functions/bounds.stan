@@ -6,6 +6,14 @@ row_vector positive_part(row_vector x) {
   return (x + abs(x)) / 2;
 }
 
+// The same for the cells of a group.
+vector positive_cells(vector x) {
+  return (x + abs(x)) / 2;
+}
+matrix positive_cells(matrix x) {
+  return (x + abs(x)) / 2;
+}
+
 // A mean that Poisson and negative binomial densities accept, when a state has died out.
 real count_mean(real mu) {
   return positive_part(mu) + 1e-12;

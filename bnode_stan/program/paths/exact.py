@@ -8,8 +8,9 @@ from bnode_stan.engines.blocks import Declaration, braced
 from bnode_stan.model.system import System
 from bnode_stan.problem.problem import Problem
 from bnode_stan.problem.sketch import Sketch
+from bnode_stan.program.cells import CellDialect
 from bnode_stan.program.expressions import Dialect
-from bnode_stan.program.networks import network_values, scaled_layers, weight_declarations
+from bnode_stan.program.networks import scaled_layers, weight_declarations
 from bnode_stan.program.symbols import Symbols
 
 FUTURE = "future_"  # the prefix of the data that describe a forecast's steps
@@ -36,8 +37,8 @@ class ExactPath:
         return list(self.system.noise.sizes) if self.system.noise else []
 
     @property
-    def by_series(self) -> Dialect:
-        return Dialect(self.symbols, "n_series")
+    def by_series(self) -> CellDialect:
+        return CellDialect(self.symbols, "n_series")
 
     def noise_size(self, name: str) -> str:
         assert self.system.noise is not None
@@ -52,14 +53,11 @@ class ExactPath:
         trees, of = list(self.system.initial.values()), self.symbols.of
         used = self.system.mentioned(*trees)
         held = ["row_vector[n_series] t = rep_row_vector(start_time, n_series);"] * ("t" in used)
-        held += [
-            f"row_vector[n_series] {of('u', name)} = {of('opening', name)};"
-            for name in self.system.covariates
-            if name in used
-        ]
-        held += network_values(self.by_series, trees)
-        declared = f"matrix[{len(trees)}, n_series] initial"
-        value = f"[{', '.join(map(self.by_series.full, trees))}]"
+        dialect, shapes = self.by_series, list(map(self.symbols.groups.shape, self.system.states))
+        held += [dialect.declared("u", x, of("opening", x)) for x in self.system.covariates if x in used]
+        held += dialect.networks(trees)
+        declared = f"matrix[{self.system.count(self.system.states)}, n_series] initial"
+        value = dialect.stacked([(dialect.filled(x, s), s) for x, s in zip(trees, shapes, strict=True)])
         if not held:
             return [f"{declared} = {value};"]
         return [f"{declared};", *braced("", [*held, f"initial = {value};"])]
@@ -118,7 +116,7 @@ class ExactPath:
     @property
     def rows(self) -> int:
         """How many rows `solve` returns."""
-        return len(self.system.states) + len(self.system.counted_flows)
+        return self.system.count([*self.system.states, *(x.incidence for x in self.system.counted_flows)])
 
     def arguments(self, prefix: str) -> dict[str, str]:
         """Further arguments of `solve`: from each declaration to what is passed on the grid with the prefix."""

@@ -37,7 +37,7 @@ class Request:
     time: str | Sequence[str] | None
     value: str | Sequence[str] | None
     where: Mapping[str, str]
-    by: str | None
+    by: str | Sequence[str] | None
     count_rows: bool
     calendar: Calendar
     decimal: str | None
