@@ -113,7 +113,9 @@ def forecast(
     check_folder(out, FORECAST_FILES, [data, modelling.model, modelling.prior, covariates])
     saved = data.suffix.lower() == ".nc"
     if not saved:
-        future = _future(covariates, Model.from_toml(modelling.model) if covariates and modelling.model else None)
+        future = _future(
+            covariates, Model.from_toml(modelling.model) if covariates and modelling.model else None
+        )
         fitted = _fitted(data, out, reading, modelling, fitting, spreading, horizon)
     elif spreading.total or (reading, modelling, replace(fitting, seed=None, cores=None)) != _NO_OPTIONS:
         raise InputError(f"{data.name} is already fitted, so options for reading and fitting cannot apply.")

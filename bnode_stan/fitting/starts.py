@@ -126,9 +126,9 @@ def _find_starts(
 ) -> tuple[Problem, Floats] | None:
     """A start for each chain, and the problem in the form that they are for. None if no guess is possible."""
     system, layout, form = problem.system, ParameterLayout(problem), problem.parameterisation
-    chosen = {layout.stan_names[name]: value for name, value in given.items()}
+    chosen = partial(layout.overlaid, named=given)
     if system.noise:
-        candidates = [values | chosen for values in layout.guesses(sketch, 16 * chains, rng, 0.8)]
+        candidates = [chosen(values) for values in layout.guesses(sketch, 16 * chains, rng, 0.8)]
         ends = climbed(problem, candidates, chains + 2, workers, given)
         if not ends and isinstance(form, FlowNoise) and form.centred:  # a flow that stops has no log amount
             return _find_starts(problem.plain(), sketch, None, chains, rng, workers, given)
@@ -137,11 +137,11 @@ def _find_starts(
             if ends
             else None
         )
-    candidates = [values | chosen for values in layout.guesses(sketch, _SCREENED, rng)]
+    candidates = [chosen(values) for values in layout.guesses(sketch, _SCREENED, rng)]
     ends = [] if system.networks and relaxed else climbed(problem, candidates, _CLIMBED, workers, given)
     if relaxed:
         shared = [
-            {name: values.get(name, default) for name, default in candidates[0].items()} | chosen
+            chosen({name: values.get(name, default) for name, default in candidates[0].items()})
             for values in _through_noise(*relaxed, chains + 2, rng, workers)
         ]
         ends += climbed(problem, shared, len(shared), workers, given)
@@ -203,6 +203,7 @@ def _relaxed(model: Model, problem: Problem) -> tuple[Problem, Sketch] | None:
     if (
         system.noise
         or system.flows
+        or system.has_groups
         or problem.stepping.method == "bdf"
         or len(problem.data.points.numbers) < 4
     ):

@@ -37,7 +37,8 @@ def starting_points(
         return find_solver_and_starts(bound, chains, rng, workers)
     model, _, problem, sketch = bound
     if isinstance(start, Mapping):
-        given = {name: _start_value(problem, name, value) for name, value in start.items()}
+        by_cell = model.system.grouped.groups.by_cell(start)
+        given = {name: _start_value(problem, name, value) for name, value in by_cell.items()}
         return find_solver_and_starts(bound, chains, rng, workers, given)
     layout = ParameterLayout(problem)
     if start == "prior":
@@ -53,8 +54,7 @@ def starting_points(
     ):
         problem = replace(problem, stepping=earlier.stepping)
     candidates = [
-        _overlaid(problem, layout.stan_names, values, earlier, rng)
-        for values in layout.guesses(sketch, chains, rng)
+        _overlaid(problem, layout, values, earlier, rng) for values in layout.guesses(sketch, chains, rng)
     ]
     ends = climbed(problem, candidates, chains, workers)
     if not ends:  # the new data rule the old draws out
@@ -82,20 +82,21 @@ def _start_value(problem: Problem, name: str, value: Any) -> Floats:
 
 
 def _overlaid(
-    problem: Problem, stan_names: dict[str, str], values: Values, earlier: Fit, rng: Generator
+    problem: Problem, layout: ParameterLayout, values: Values, earlier: Fit, rng: Generator
 ) -> Values:
     """A guess, with one earlier draw's parameters and weights wherever their names and shapes agree."""
     posterior, system = earlier.tree["posterior"].to_dataset(), problem.system
     draw = posterior.isel({dim: rng.integers(posterior.sizes[dim]) for dim in ("chain", "draw")})
     if SERIES in draw.dims:
         draw = draw.reindex({SERIES: problem.data.series})
+    layers = {x: layout.stan_names[x] for x in system.weight_priors if layout.stan_names[x] in values}
     taken = {}
-    for name, stan in stan_names.items():
-        if stan in values and tree_name(name) in draw and draw[tree_name(name)].shape == values[stan].shape:
+    for name, guess in (layout.named(values) | {x: values[stan] for x, stan in layers.items()}).items():
+        if tree_name(name) in draw and draw[tree_name(name)].shape == guess.shape:
             old = draw[tree_name(name)].to_numpy()
             prior = system.parameters.get(name)
             lower, upper = prior.bounds(problem.known) if prior else (-np.inf, np.inf)
-            taken[stan] = np.where((old > lower) & (old < upper), old, values[stan])
+            taken[name] = np.where((old > lower) & (old < upper), old, guess)
     if not taken:
         raise InputError("The earlier fit shares no parameter with this model. Leave out start.")
-    return values | taken
+    return layout.overlaid(values, taken) | {stan: taken[x] for x, stan in layers.items() if x in taken}

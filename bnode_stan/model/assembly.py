@@ -11,7 +11,17 @@ from bnode_stan.errors import InputError
 from bnode_stan.model.builder import RESERVED, Builder
 from bnode_stan.model.declarations import without_brackets
 from bnode_stan.model.events import add_events
-from bnode_stan.model.expressions import ZERO, Call, Expression, Name, Number, call, names, paired_total, substitute
+from bnode_stan.model.expressions import (
+    ZERO,
+    Call,
+    Expression,
+    Name,
+    Number,
+    call,
+    names,
+    paired_total,
+    substitute,
+)
 from bnode_stan.model.flows import add_flow, incidence
 from bnode_stan.model.groups import Groups, in_words, is_matrix, matrices_in, placed
 from bnode_stan.model.networks import Network
@@ -248,8 +258,8 @@ def _start(builder: Builder, state: str, term: Term | list[Term]) -> Expression:
 
 
 def _add_observations(builder: Builder, description: Description) -> None:
-    lookups = {**builder.scope().lookups, "incidence": partial(incidence, builder)}
-    scope = replace(builder.scope(), lookups=lookups)
+    scope = builder.scope()
+    scope = replace(scope, lookups={**scope.lookups, "incidence": partial(incidence, builder)})
     for column, text in description.observe.items():
         with located(f"observe.{column}", text):
             if column in RESERVED[1:] or column in builder.covariates:
@@ -268,7 +278,7 @@ def _add_observations(builder: Builder, description: Description) -> None:
                 if names(trials) & {flow.incidence for flow in builder.flows}:
                     raise InputError("a binomial's n cannot be an incidence. Try poisson or neg_binomial.")
             for role in ("sd", "phi", "df"):
-                if isinstance(tree := seen.arguments.get(role), Number) and tree.value <= 0:
+                if isinstance(given := seen.arguments.get(role), Number) and given.value <= 0:
                     raise InputError(f"its {role} must be above 0.")
             match seen.arguments:
                 case {"p": Number(p), "phi": _} if not 0 <= p <= 1:
@@ -279,7 +289,9 @@ def _as_shares(seen: Observation, groups: Groups, column: str) -> Observation:
     """With weights that add up to 1 over the column's last group."""
     shape, weights = groups.shape(observed(column)), seen.written["weights"]
     if not shape:
-        raise InputError(f'{seen.family} shares counts out over a group. Give it one, as in "{column}[strain]".')
+        raise InputError(
+            f'{seen.family} shares counts out over a group. Give it one, as in "{column}[strain]".'
+        )
     if shape[-1] not in groups.of(weights):
         raise InputError(f"its weights must differ over {shape[-1]}, the last of the column's groups.")
     if shape[-1] in groups.of(seen.written.get("phi", ZERO)):
@@ -343,7 +355,9 @@ def _check_matrices(system: System) -> None:
     trees += [tree for network in system.networks for tree in network.inputs]
     trees += [tree for prior in system.parameters.values() for tree in prior.arguments]
     matrices = [name for name in system.parameters if is_matrix(system.groups.shape(name))]
-    if varying := names(*matrices_in(*trees), *map(Name, matrices)) & set(system.dimensions(several_series=True)):
+    if varying := names(*matrices_in(*trees), *map(Name, matrices)) & set(
+        system.dimensions(several_series=True)
+    ):
         raise InputError(
             f'A matrix is computed from "{min(varying)}", which varies over time or by series. '
             "That may only multiply whole matrices, as in (home + open * school) @ I."

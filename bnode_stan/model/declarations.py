@@ -83,7 +83,7 @@ def with_numbers(keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         with located(f"constants.{key}", value.name if isinstance(value, Path) else value):
             if shape:
                 value = _numbers(name, value, [Axis(x, groups.labels[x]) for x in shape], folder)
-            elif groups and (np.iterable(value) and not isinstance(value, str) or ".csv" in str(value)):
+            elif groups and ((np.iterable(value) and not isinstance(value, str)) or ".csv" in str(value)):
                 raise InputError(
                     f'several numbers need a group, as in "{name}[{next(iter(groups.labels))}]".'
                 )

@@ -119,6 +119,17 @@ class Groups:
             if all(label in (None, x) for label, x in zip(labels, own, strict=True))
         ]
 
+    def by_cell(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Values under keys such as N or N[child], under the names of cells. A key takes one, or one for each."""
+        found: dict[str, Any] = {}
+        for key, value in values.items():
+            cells = self.cells_in(key) if self.shape(split_key(str(key))[0]) else [key]
+            if len(cells) > 1 and np.ndim(value) and np.size(value) != len(cells):
+                raise InputError(f'"{key}" takes one number, or one for each of its {len(cells)} cells.')
+            each = np.ravel(value).tolist() if len(cells) > 1 and np.ndim(value) else [value] * len(cells)
+            found |= dict(zip(cells, each, strict=True))
+        return found
+
     def at(self, name: str, inside: str) -> At:
         """The labels that a key names between its brackets."""
         whole = any(inside in self.labels[group] for group in self.shape(name))  # A label may hold a comma.

@@ -330,7 +330,12 @@ class System:
         flat = {name: Prior("flat", (), prior.lower, prior.upper) for name, prior in priors.items()}
         return replace(self.grouped, parameters=flat).written_out
 
-    def prior_quantiles(self, level: Callable[[str], Floats], known: Mapping[str, Any], held: Mapping[str, float] | None = None) -> dict[str, Floats]:
+    def prior_quantiles(
+        self,
+        level: Callable[[str], Floats],
+        known: Mapping[str, Any],
+        held: Mapping[str, float] | None = None,
+    ) -> dict[str, Floats]:
         """Each parameter at its `level` of its prior, given the values of any parameters that the prior mentions."""
         found: dict[str, Floats] = {}
         for name, prior in self.parameters.items():

@@ -14,7 +14,7 @@ class Writer:
     def __init__(self, groups: Groups) -> None:
         self.groups = groups
         self._written: dict[tuple[Expression, str], dict[tuple[str, ...], list[Expression]]] = {}
-        self._totals: dict[tuple[Expression | str, ...], Expression] = {}
+        self._totals: dict[tuple[Expression, tuple[str, ...]], Expression] = {}
 
     def name(self, name: str, at: At) -> str:
         shape = self.groups.shape(name)
@@ -34,8 +34,7 @@ class Writer:
                 before = self.groups.moved(at, group, -1)
                 return self.cell(tree.arguments[0], before) if before else ZERO
             case "total":
-                others = (at[other] for other in self.groups.of(tree))
-                if (key := (tree, *others)) not in self._totals:
+                if (key := (tree, tuple(at[other] for other in self.groups.of(tree)))) not in self._totals:
                     self._totals[key] = paired_total(self._along(tree.arguments[0], group, at))
                 return self._totals[key]
             case "matrix @" | "@ matrix":

@@ -276,26 +276,34 @@ def _check_repeats(system: System, column: str, rows: pd.DataFrame) -> None:
         )
 
 
-def _check_cells(system: System, points: Points, values: dict[str, Floats], limits: dict[str, Floats]) -> None:
+def _check_cells(
+    system: System, points: Points, values: dict[str, Floats], limits: dict[str, Floats]
+) -> None:
     """The cells of a column are read off the path together, so a blank one takes the others' period."""
     for column, seen in system.observations.items():
         for cells in system.share_sets(column) if seen.is_shares else ():
             blank = np.isnan([values[cell] for cell in cells])
-            if len(holes := np.argwhere(blank & ~blank.all(axis=0) | np.isfinite([limits[x] for x in cells]))):
+            if len(
+                holes := np.argwhere(blank & ~blank.all(axis=0) | np.isfinite([limits[x] for x in cells]))
+            ):
                 raise InputError(
                     f'"{cells[holes[0][0]]}" has no exact count at {time_text(points.times, holes[0][2])}, and '
                     f"{seen.family} needs all of a total's parts. If blanks are zeros, pass --gaps zero."
                 )
         cells = [cell for cell in system.cells_of(column) if cell in points.began]
         if len(cells) > 1:
-            given = [np.where(np.isnan(np.fmax(values[x], limits[x])), np.nan, points.began[x]) for x in cells]
+            given = [
+                np.where(np.isnan(np.fmax(values[x], limits[x])), np.nan, points.began[x]) for x in cells
+            ]
             first, last = np.fmin.reduce(given), np.fmax.reduce(given)
             if len(differing := np.argwhere(first < last)):
                 raise InputError(
                     f'The counts of "{column}" at {time_text(points.times, differing[0][1])} cover different '
                     "periods in different groups. Add them up to the same periods, or leave the longer ones blank."
                 )
-            points.began.update(dict.fromkeys(cells, np.where(np.isnan(first), points.began[cells[0]], first)))
+            points.began.update(
+                dict.fromkeys(cells, np.where(np.isnan(first), points.began[cells[0]], first))
+            )
 
 
 def _check_values(column: str, seen: Observation, values: Floats, limits: Floats, times: pd.Index) -> None:

@@ -166,7 +166,9 @@ def _network_scales(system: System, copies: list[Network], typical: dict[str, An
     """A network that is shared over groups has a copy for each cell, and is scaled for all of them together."""
     network, centres, spreads = copies[0], [], []
     for trees in zip(*(copy.inputs for copy in copies), strict=True):
-        values = np.concatenate([_finite(x, typical) for x in trees]) if network.layers.scaled else np.zeros(1)
+        values = (
+            np.concatenate([_finite(x, typical) for x in trees]) if network.layers.scaled else np.zeros(1)
+        )
         centres.append(values.mean())
         # A nearly constant input is not blown up to order one: a forecast would soon leave its range.
         spread = (

@@ -51,7 +51,11 @@ class CellDialect(Dialect):
     def type_of(self, shape: Shape) -> str:
         if not shape:
             return self.type
-        return f"matrix[{self.groups.size(shape)}, {self.width}]" if self.width else f"vector[{self.groups.size(shape)}]"
+        return (
+            f"matrix[{self.groups.size(shape)}, {self.width}]"
+            if self.width
+            else f"vector[{self.groups.size(shape)}]"
+        )
 
     def declared(self, prefix: str, name: str, value: str) -> str:
         """The line that declares a state or a covariate, or some other variable with its groups."""
@@ -139,7 +143,11 @@ class CellDialect(Dialect):
     def _output(self, network: Network, row: str, shape: Shape) -> str:
         if network.output_group:
             return self.symbols.of("net", network.name)
-        return f"to_matrix({row}, {self.groups.size(shape)}, {self.width})" if self.width else f"to_vector({row})"
+        return (
+            f"to_matrix({row}, {self.groups.size(shape)}, {self.width})"
+            if self.width
+            else f"to_vector({row})"
+        )
 
     def _as(self, value: Value, shape: Shape, wide: bool) -> Value:
         """Repeated over the groups and the columns that it lacks, with its cells in the order of the shape."""
@@ -148,9 +156,13 @@ class CellDialect(Dialect):
             if not shape:
                 return value
             arguments = [value.text, size, *[self.width] * (wide and not value.wide)]
-            return Value(f"rep_{'matrix' if wide else 'vector'}({', '.join(map(str, arguments))})", shape, wide)
+            return Value(
+                f"rep_{'matrix' if wide else 'vector'}({', '.join(map(str, arguments))})", shape, wide
+            )
         if value.shape != shape:
-            value = self._taken(value, shape, lambda at: groups.position(value.shape, (at[x] for x in value.shape)))
+            value = self._taken(
+                value, shape, lambda at: groups.position(value.shape, (at[x] for x in value.shape))
+            )
         return Value(f"rep_matrix({value.text}, {self.width})", shape, True) if wide > value.wide else value
 
     def _taken(self, value: Value, shape: Shape, position: Callable[[dict[str, str]], int]) -> Value:
@@ -174,7 +186,9 @@ class CellDialect(Dialect):
         rest = tuple(other for other in x.shape if other != group)
         if tree.function == "pick":
             chosen = {group: tree.labels[0]}
-            return self._taken(x, rest, lambda at: groups.position(x.shape, ((at | chosen)[g] for g in x.shape)))
+            return self._taken(
+                x, rest, lambda at: groups.position(x.shape, ((at | chosen)[g] for g in x.shape))
+            )
         if tree.function == "shift":
             x, block = self._as(x, (group, *rest), x.wide), groups.size(rest)
             zeros = f"rep_matrix(0, {block}, {self.width})" if x.wide else f"rep_vector(0, {block})"

@@ -15,7 +15,9 @@ from bnode_stan.program.paths.exact import FUTURE
 
 def shared_data(problem: Problem, parts: Parts) -> dict[str, Any]:
     data, symbols, stepping = problem.data, parts.symbols, problem.stepping
-    values: dict[str, Any] = {symbols.value(name): symbols.gathered(name, problem.known) for name in parts.known}
+    values: dict[str, Any] = {
+        symbols.value(name): symbols.gathered(name, problem.known) for name in parts.known
+    }
     opening = {
         name: np.array([covariate.at(series, np.array(data.start)) for series in range(data.n_series)])
         for name, covariate in data.covariates.items()

@@ -52,15 +52,18 @@ class Jumps:
         declared = ["vector before", *[f"real {TIME_NAME}"] * (TIME_NAME in used)]
         declared += [f"{KINDS[len(self.symbols.size(x))]} {of('u', x)}" for x in self._covariates(event)]
         declared += [item.declared(dialect) for item in arguments_for(self.symbols, trees)]
-        body = [dialect.declared("x", state, f"before[{row}]") for state, row in rows.items() if state in used]
+        body = [
+            dialect.declared("x", state, f"before[{row}]") for state, row in rows.items() if state in used
+        ]
         body += [*dialect.networks(trees), f"vector[{system.count(rows)}] after = before;"]
         for state, tree in event.values.items():
             after, shape = f"after[{rows[state]}]", system.groups.shape(state)
             body.append(f"{after} = {dialect.filled(tree, shape)};")
             if state in system.flowing:  # it may be emptied, to within rounding, but not overdrawn
                 refusal = ['reject("an event makes a compartment negative");']
-                slack = f"1e-9 * abs(before[{rows[state]}])"
-                body += braced(f"if (min({after} + {slack}) < 0)" if shape else f"if ({after} < -{slack})", refusal)
+                slack, lowest = f"1e-9 * abs(before[{rows[state]}])", of("lowest", state)
+                body += [f"real {lowest} = min({after} + {slack});"] * bool(shape)
+                body += braced(f"if ({lowest} < 0)" if shape else f"if ({after} < -{slack})", refusal)
                 body.append(f"{after} = {dialect.floored(state, after)};")
         return [
             f"// The states just after event {number}, from those just before it.",
@@ -91,7 +94,8 @@ class Jumps:
             line
             for number, event in self._numbered
             for line in braced(
-                f"if (due{number}[{tick}, c])", [*first, self._call(number, event, states, tick, states), *last]
+                f"if (due{number}[{tick}, c])",
+                [*first, self._call(number, event, states, tick, states), *last],
             )
         ]
 

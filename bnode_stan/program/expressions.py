@@ -6,7 +6,11 @@ from typing import Literal
 from bnode_stan.model.expressions import Call, Expression, Name, Number, shape
 from bnode_stan.program.symbols import Symbols
 
-KINDS: tuple[Literal["real", "vector", "matrix"], ...] = ("real", "vector", "matrix")  # by their number of sizes
+KINDS: tuple[Literal["real", "vector", "matrix"], ...] = (
+    "real",
+    "vector",
+    "matrix",
+)  # by their number of sizes
 PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "negate": 3}
 RENAMED = {"min": "fmin", "max": "fmax", "softplus": "log1p_exp"}
 

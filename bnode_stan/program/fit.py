@@ -80,7 +80,8 @@ def parameters(parts: Parts) -> list[Declaration]:
     named = []
     for name, prior in parts.system.parameters.items():
         lower, upper = (
-            parts.path.by_series.like(tree, name).bound() if tree else None for tree in (prior.lower, prior.upper)
+            parts.path.by_series.like(tree, name).bound() if tree else None
+            for tree in (prior.lower, prior.upper)
         )
         named.append(replace(parts.declare(name), lower=lower, upper=upper))
     power = Declaration("vector", "tempering_power", ("free_power",), note="empty, unless tempering")
@@ -92,7 +93,9 @@ def _log_priors(parts: Parts) -> list[str]:
 
     def text(tree: Expression, name: str) -> str:
         value = parts.path.by_series.like(tree, name)
-        return f"to_vector({value.text})" if value.shape and parts.declare(name).kind == "matrix" else value.text
+        return (
+            f"to_vector({value.text})" if value.shape and parts.declare(name).kind == "matrix" else value.text
+        )
 
     terms = []
     for name, prior in parts.system.parameters.items():

@@ -102,7 +102,10 @@ class Grid:
             data[f"due{number}"] = np.tile(np.isin(node, nodes) & reached, n_series).astype(int)
         if jumps:
             ticks = clock + self._tolerance
-            data |= by_name("ticks", {x: np.hstack([u.at(s, ticks) for s in series]) for x, u in covariates.items()})
+            data |= by_name(
+                "ticks",
+                {x: np.hstack([u.at(s, ticks) for s in range(n_series)]) for x, u in covariates.items()},
+            )
         if self.problem.stepping.adaptive:
             cut = np.isin(np.tile(node, n_series), np.concatenate([nearest(times, self.edges), *jumps]))
             pieces = self._pieces(data["clock"], event, list(held.values()), cut[:-1])
@@ -199,7 +202,8 @@ class Grid:
         return held.to_numpy(dtype=int)[:, -1].repeat(len(self.points.numbers))
 
     def _trials(self, known: dict[str, Any]) -> dict[str, Any]:
-        found, grouped = {}, self.problem.system.grouped
+        found: dict[str, Integers] = {}
+        grouped = self.problem.system.grouped
         for name, seen in grouped.observations.items():
             for cells in grouped.share_sets(name) if seen.is_shares else ():
                 found |= dict.fromkeys(cells, self._totals(cells))

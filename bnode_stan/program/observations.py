@@ -37,7 +37,9 @@ class Reader:
         used = system.mentioned(*self.trees)
         points = [("array[] int", "slot", "slot")]
         points += [("row_vector", "t", "point_time")] * (TIME_NAME in used)
-        kinds = {x: "matrix" if self.symbols.size(x) else "row_vector" for x in system.covariates if x in used}
+        kinds = {
+            x: "matrix" if self.symbols.size(x) else "row_vector" for x in system.covariates if x in used
+        }
         return points + [(kind, of("u", x), of("points", x)) for x, kind in kinds.items()]
 
     def definition(self) -> list[str]:
@@ -51,13 +53,13 @@ class Reader:
         floored, body = system.never_negative if system.groups else [], []
         for state in (state for state in system.states if state in used):
             value = f"path[{rows[state]}, slot]"
-            body.append(dialect.declared("x", state, dialect.floored(state, value) if state in floored else value))
-        body += [
-            f"{dialect.type_of(flow.groups)} {of('total', flow.name)}"
-            f" = {'cell_' * bool(flow.groups)}period_sums(n, path[{rows[flow.incidence]}], window);"
-            for flow in system.counted_flows
-            if flow.incidence in used
-        ]
+            body.append(
+                dialect.declared("x", state, dialect.floored(state, value) if state in floored else value)
+            )
+        for flow in (flow for flow in system.counted_flows if flow.incidence in used):
+            sums = f"cell_period_sums({system.groups.size(flow.groups)}, " if flow.groups else "period_sums("
+            value = f"{sums}n, path[{rows[flow.incidence]}], window)"
+            body.append(f"{dialect.type_of(flow.groups)} {of('total', flow.name)} = {value};")
         values = [
             (dialect.flat(tree, shape), ()) if self.flat else (dialect.filled(tree, shape), shape)
             for tree, shape in zip(self.trees, self.shapes, strict=True)
@@ -70,7 +72,9 @@ class Reader:
         pick = f"[{chosen}]" if chosen else ""
         passed = [f"size({chosen})" if chosen else f"{prefix}n_points", path]
         columns = f"[:, {chosen}]" if chosen else ""
-        passed += [prefix + name + (columns if kind == "matrix" else pick) for kind, _, name in self._points()]
+        passed += [
+            prefix + name + (columns if kind == "matrix" else pick) for kind, _, name in self._points()
+        ]
         if self.window:
             passed.append(prefix + self.window + columns)
         passed += [

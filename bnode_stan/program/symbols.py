@@ -69,7 +69,7 @@ class Symbols:
             ("c", system.constants),
             ("u", system.covariates),
         ):
-            if name in group:
+            if name in group or self.groups.cells(name)[0] in group:
                 return self.of(prefix, name)
         return self.of("s", name)
 

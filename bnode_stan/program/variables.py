@@ -32,7 +32,7 @@ class ParameterLayout:
 
     def named(self, values: Mapping[str, Floats]) -> dict[str, Floats]:
         """The named parameters among Stan's values, under the model's names."""
-        found = {}
+        found: dict[str, Floats] = {}
         for name in self._parts.system.parameters:
             cells, value = self.symbols.groups.cells(name), np.asarray(values[self.stan_names[name]])
             if size := self.symbols.size(name):
@@ -55,7 +55,7 @@ class ParameterLayout:
 
     def columns(self, output: Mapping[str, Floats], prefix: str) -> dict[str, Floats]:
         """For each observed column of the frame, its part of the variable with the prefix, if there is one."""
-        found = {}
+        found: dict[str, Floats] = {}
         for column in self._parts.columns:
             cells = self._parts.system.cells_of(column.name)
             if (values := output.get(column.of(prefix))) is not None:

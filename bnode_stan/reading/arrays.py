@@ -126,7 +126,7 @@ def _from_list(cells: pd.DataFrame, name: str, axes: Sequence[Axis]) -> pd.DataF
     given, wanted = pd.MultiIndex.from_arrays(labels), pd.MultiIndex.from_product([x.labels for x in axes])
     for wrong, fault in ((given[given.duplicated()], "twice"), (wanted.difference(given), "nowhere")):
         if len(wrong):
-            raise InputError(f"the cell [{', '.join(wrong[0])}] is given {fault}.")
+            raise InputError(f"the cell [{', '.join(map(str, wrong[0]))}] is given {fault}.")
     return body.iloc[given.get_indexer(wanted), chosen]
 
 

@@ -157,7 +157,9 @@ def _interpreted_vintages(
 def _first_table(grids: Iterable[Grid], request: Request, groups: ColumnGroups) -> Table:
     """The first table that has times and the columns asked for, past any cover sheet; or else the largest."""
     # The cells of a name with groups may be laid out in several ways.
-    values = [name for name in split_names(request.value, cell_columns(groups)) if name not in cell_columns(groups)]
+    values = [
+        name for name in split_names(request.value, cell_columns(groups)) if name not in cell_columns(groups)
+    ]
     wanted = [*split_names(request.time, []), *values, *request.where]
     largest: Table | None = None
     refusal = InputError("it has no visible sheet. Name one with --sheet.")

@@ -110,8 +110,7 @@ def fitted_groups(
     masses = {name: sum(map(problem.log_prior_mass, grouped.groups.cells(name))) for name in proper}
     groups: dict[str, dict[str, tuple[Any, Any]]] = {
         "log_prior": {
-            name: (_DRAWS, output["log_prior"][..., row] - masses[name])
-            for row, name in enumerate(proper)
+            name: (_DRAWS, output["log_prior"][..., row] - masses[name]) for row, name in enumerate(proper)
         },
         "log_likelihood": {c: _over_time(problem, values) for c, values in terms.items()},
         "sample_stats": {
@@ -177,7 +176,10 @@ def by_group(system: System, group: xr.Dataset, name: str) -> xr.DataArray:
     """The variables of a name's cells, joined. The name may have an ending, as "cases_mean" does."""
     groups = system.groups
     for stem, ending in ((name, ""), (name.rpartition("_")[0], "_" + name.rpartition("_")[2])):
-        for shape, cells in ((groups.shape(stem), groups.cells(stem)), (groups.shape(system_observed(stem)), system.cells_of(stem))):
+        for shape, cells in (
+            (groups.shape(stem), groups.cells(stem)),
+            (groups.shape(system_observed(stem)), system.cells_of(stem)),
+        ):
             if all(tree_name(cell + ending) in group for cell in cells):
                 parts = [group[tree_name(cell + ending)] for cell in cells]
                 dims = (shape[0], f"{shape[0]}_bis") if is_matrix(shape) else shape

@@ -44,7 +44,9 @@ def simulate(
             raise InputError(
                 f'The compartment "{state}" goes negative. Make the flows out of it vanish with it.'
             )
-    means = {f"{column}_mean": x[0] for column, x in ParameterLayout(problem).columns(output, "expected").items()}
+    means = {
+        f"{column}_mean": x[0] for column, x in ParameterLayout(problem).columns(output, "expected").items()
+    }
     return pd.DataFrame({TIME: points.times} | table | means)
 
 
@@ -58,7 +60,9 @@ def from_prior(
     return run_forward(problem, values, problem.data.points, int(rng.integers(2**31)), from_start=True)
 
 
-def prior_draws(problem: Problem, count: int, rng: Generator, held: Mapping[str, float] | None = None) -> dict[str, Floats]:
+def prior_draws(
+    problem: Problem, count: int, rng: Generator, held: Mapping[str, float] | None = None
+) -> dict[str, Floats]:
     """Draws of the forecast program's parameters, to run from the start."""
     system, layout, n_series = problem.system, ParameterLayout(problem), problem.data.n_series
     values = {

@@ -103,7 +103,8 @@ def calibrate(
     """
     check_whole("replicates", replicates, 1)
     check_whole("seed", seed, 0)
-    for name in truth or {}:
+    truth = model.system.grouped.groups.by_cell(truth or {})
+    for name in truth:
         if name not in model.system.parameters:
             raise InputError(f'"{name}" is not a parameter. {suggestion(name, model.system.parameters)}')
     model, frame, problem, _ = bind(model, frame)

@@ -44,6 +44,8 @@ class SmoothSampling(TemperedSampling):
                 "Process noise already relaxes the equations, which is what smooth functional tempering is for. "
                 "Use --sampler nuts or pt, or set process_noise = false."
             )
+        if model.groups:
+            raise InputError("Smooth functional tempering does not take groups. Use --sampler nuts or pt.")
         if model.events:
             raise InputError(
                 "Smooth functional tempering fits splines, which cannot jump at the model's events. "

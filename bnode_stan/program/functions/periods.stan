@@ -7,9 +7,9 @@ row_vector period_sums(int n, row_vector by_step, data array[,] int window) {
   return total;
 }
 
-// The same with a row for each cell of a group.
-matrix cell_period_sums(int n, matrix by_step, data array[,] int window) {
-  matrix[rows(by_step), n] total = by_step[:, window[1]];
+// The same with a row for each of m cells.
+matrix cell_period_sums(int m, int n, matrix by_step, data array[,] int window) {
+  matrix[m, n] total = by_step[:, window[1]];
   for (i in 2:size(window)) {
     total += by_step[:, window[i]];
   }

@@ -21,7 +21,9 @@ class _Grouped(Solve):
     def grid(self, p: str) -> list[Declaration]:
         shapes = {p + self.symbols.of("steps", x): self.symbols.size(x) for x in self.system.covariates}
         return [
-            replace(item, kind="real", shape=(*size, *item.shape)) if (size := shapes.get(item.name)) else item
+            replace(item, kind="real", shape=(*size, *item.shape))
+            if (size := shapes.get(item.name))
+            else item
             for item in super().grid(p)
         ]
 
@@ -121,7 +123,11 @@ class GroupedRk4(_Grouped):
 
         def moved(state: str, change: str, floor: str) -> str:
             now = of("now", state)
-            return f"fmax({now} + {change}, 1e-300 + {floor} * {now})" if state in fragile else f"{now} + {change}"
+            return (
+                f"fmax({now} + {change}, 1e-300 + {floor} * {now})"
+                if state in fragile
+                else f"{now} + {change}"
+            )
 
         stage = ["real t = clock[k, c] + offsets[stage] * h;"] * self._uses_time()
         stage += [
@@ -131,7 +137,8 @@ class GroupedRk4(_Grouped):
             *braced("} else", [f"{kept} = h / 6 * ({kept} + {rate});" for kept, rate in sums]),
         ]
         ahead = [
-            f"{of('x', x)} = {moved(x, 'reach * ' + self.change(x, 'd'), STAGE_FLOOR)};" for x in self._read_states()
+            f"{of('x', x)} = {moved(x, 'reach * ' + self.change(x, 'd'), STAGE_FLOOR)};"
+            for x in self._read_states()
         ]
         stage += braced("if (stage < 4)", ["real reach = offsets[stage + 1] * h;", *ahead])
 
@@ -148,7 +155,9 @@ class GroupedRk4(_Grouped):
         kept |= {flow.incidence: of("total", flow.name) for flow in system.counted_flows}
         rows = self.symbols.rows(kept)
         step += [f"path[{rows[name]}, here + 1] = {value};" for name, value in kept.items()]
-        step += self._jumps("k + 1", "here + 1", [f"{kept[x]} = path[{rows[x]}, here + 1];" for x in system.states])
+        step += self._jumps(
+            "k + 1", "here + 1", [f"{kept[x]} = path[{rows[x]}, here + 1];" for x in system.states]
+        )
 
         column = self._read("now", system.states, self.jumps.latest + "[{}, c]")
         column += braced("for (k in 1:n_steps)", step)

@@ -34,7 +34,7 @@ def noisy_copy(problem: Problem) -> Problem | None:
     """The exact problem with a little noise on its states, if that lets a last layer be whitened."""
     system, data = problem.system, problem.data
     times = data.points.numbers
-    if system.noise or system.flows or not system.networks:
+    if system.noise or system.flows or system.has_groups or not system.networks:
         return None
     if problem.stepping.method != "rk4" or len(times) < _LEAST_TIMES:
         return None

@@ -17,11 +17,11 @@ _USUAL_SEGMENTS, _USUAL_SERIES = 128, 16
 
 
 def minibatches(problem: Problem, size: int | None) -> list[StanProgram]:
-    """Batches of about `size` columns. There are none if one would hold them all, or if the noise is centred."""
+    """Batches of about `size` columns. There are none with centred noise or groups, or if one would hold all."""
     whole, parts = fit_program(problem), Parts.of(problem)
     columns, segments = int(whole.data["n_columns"]), parts.path.in_segments
     count = -(-columns // (size or (_USUAL_SEGMENTS if segments else _USUAL_SERIES)))
-    if count == 1 or parts.path.reads_states:
+    if count == 1 or parts.path.reads_states or problem.system.has_groups:
         return []
 
     def solved(start: str, noises: list[str]) -> str:
