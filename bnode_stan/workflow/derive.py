@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bnode_stan.data.frame import TIME
+from bnode_stan.data.frame import TIME, cell_name
 from bnode_stan.draws.summary import quantile_table
 from bnode_stan.model.expressions import Expression
 from bnode_stan.results.fit import Fit
@@ -50,7 +50,7 @@ def derive(fit: Fit, expressions: str | Mapping[str, str], horizon: int = 0) -> 
         The result of `fit`. Of series fitted apart, pass one, such as `fits.series["north"]`.
     expressions
         One expression in the model's names, or several under labels. `flow(S, I)` is that flow's rate with its
-        process noise, and `change(x)` is a state's derivative.
+        process noise, and `change(x)` is a state's derivative. One with groups gives a curve for each cell.
     horizon
         How many steps to go on past the fitted times.
 
@@ -60,4 +60,4 @@ def derive(fit: Fit, expressions: str | Mapping[str, str], horizon: int = 0) -> 
     """
     named = {expressions: expressions} if isinstance(expressions, str) else expressions
     along = fitted_values(fit, horizon)
-    return curves(along, {name: read_expression(fit, text) for name, text in named.items()})
+    return curves(along, {cell_name(name, at): tree for name, text in named.items() for at, tree in read_expression(fit, text).items()})

@@ -14,11 +14,12 @@ from bnode_stan.checks import check_horizon
 from bnode_stan.data.frame import SERIES, TIME
 from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.errors import InputError
-from bnode_stan.model.expressions import Expression, Name, Number, call, evaluate
+from bnode_stan.model.expressions import Expression, Name, Number, call, evaluate, substitute
 from bnode_stan.model.networks import Network
 from bnode_stan.model.parsing import Scope, parse, spelling
 from bnode_stan.model.structure import change, realised
 from bnode_stan.model.system import DAY, SPACING, TIME_NAME, System
+from bnode_stan.model.written_out import Writer
 from bnode_stan.program.apply_network import network_outputs
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.forecaster_fit import ForecasterFit
@@ -42,9 +43,15 @@ def user_states(fit: Fit) -> list[str]:
     return [name for name in fit.model.system.reported if name not in fit.model.system.derived]
 
 
-def read_expression(fit: Fit, text: str) -> Expression:
-    """In the model's names, with flow(S, I) for a flow's rate and change(x) for a state's derivative."""
-    system, states, flows = fit.model.system, user_states(fit), fit.model.system.unstaged.flows
+def read_expression(fit: Fit, text: str) -> dict[tuple[str, ...], Expression]:
+    """In the model's names, with flow(S, I) for a flow's rate and change(x) for a state's derivative.
+
+    There is a tree under the labels of each cell, or under none if the expression has no groups.
+    """
+    cells, system = fit.model.system, fit.model.system.grouped
+    states, flows = [name for name in system.reported if name not in system.derived], system.unstaged.flows
+    groups = system.groups.copy()
+    changes: dict[str, Expression] = {}
 
     def flow(ends: list[str]) -> Expression:
         for known in flows:
@@ -57,18 +64,24 @@ def read_expression(fit: Fit, text: str) -> Expression:
         named = {spelling(state): state for state in states}
         if len(given) != 1 or given[0] not in named:
             raise InputError(f"change() takes one state. {suggestion(''.join(given), states)}")
-        return change(system, named[given[0]])
+        state, name = named[given[0]], f"change({given[0]})"
+        groups.add(name, groups.shape(state))
+        for own, cell in zip(groups.cells(name), groups.cells(state), strict=True):
+            changes[own] = change(cells, cell)
+        return Name(name)
 
+    constants = [*system.constants, *(x for x in groups.shapes if groups.cells(x)[0] in system.constants)]
     values: dict[str, Expression] = {"pi": Number(math.pi), "dt": SPACING, "day": DAY}
-    values |= {
-        name: Name(name) for name in (TIME_NAME, *system.constants, *system.parameters, *system.covariates)
-    }
+    values |= {name: Name(name) for name in (TIME_NAME, *constants, *system.parameters, *system.covariates)}
     outputs: dict[str, list[Expression]] = {
         spelling(network.name): list(map(Name, network.output_names)) for network in system.networks
     }
     known = {spelling(name): tree for name, tree in (values | system.reported).items()}
     with located("the expression", text):
-        return parse(text, Scope(known, outputs, {"flow": flow, "change": derivative}))
+        tree = parse(text, Scope(known, outputs, {"flow": flow, "change": derivative}, groups))
+    shape = groups.of(tree)
+    trees = Writer(groups).cells(tree, shape)
+    return {at: substitute(x, changes) for at, x in zip(groups.combinations(shape), trees, strict=True)}
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from bnode_stan.data.frame import SERIES
 from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.draws.summary import LEVELS, by_series, quantile_table, quantiles
 from bnode_stan.errors import InputError
+from bnode_stan.model.groups import split_key
 from bnode_stan.model.system import Event, System
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.forward import predict
@@ -31,11 +32,12 @@ class Scenario:
 
     `set` gives values to parameters and constants. `multiply` scales those, or flows such as "S -> I". `events`
     are added to the model's own, and written like them: [{"at": 30.5, "set": {"S": "0.7 * S"}}].
+    A name with groups takes one number, or one for each cell; "N[child]" picks a label.
     """
 
     covariates: pd.DataFrame | None = None
-    set: Mapping[str, float] = field(default_factory=dict)
-    multiply: Mapping[str, float] = field(default_factory=dict)
+    set: Mapping[str, Any] = field(default_factory=dict)
+    multiply: Mapping[str, Any] = field(default_factory=dict)
     events: Sequence[Mapping[str, Any]] = ()
 
 
@@ -126,23 +128,28 @@ def _with_events(fit: Fit, events: Sequence[Mapping[str, Any]]) -> System:
 def _forecast(fit: Fit, horizon: int, scenario: Scenario) -> xr.Dataset:
     problem = fit.problem if scenario.covariates is None else fit.under(scenario.covariates)
     system, posterior = _with_events(fit, scenario.events), fit.tree["posterior"].to_dataset()
-    constants, factors = dict(system.constants), {flow.written: 1.0 for flow in system.flows}
+    grouped, constants = system.grouped, dict(system.constants)
+    factors = {flow.written: 1.0 for flow in system.flows}
     felt = [*system.rates, *system.observing]
     felt += [system.noise.timescale, *system.noise.sizes.values()] if system.noise else []
     ahead = [event for event in system.events if _is_ahead(fit, event).any()]
     felt += [tree for event in ahead for tree in event.values.values()]
     movable = system.mentioned(*felt) & {*constants, *system.parameters}
-    changes = [(name, 0.0, x) for name, x in scenario.set.items()] + [
-        (n, x, 0.0) for n, x in scenario.multiply.items()
-    ]
+    # A name acts on the future if any of its cells does.
+    movable |= {x for name in grouped.groups.shapes if movable & set(own := grouped.groups.cells(name)) for x in own}
+    scaled = {}
+    for name, factor in scenario.multiply.items():
+        if (flow := " -> ".join(end.strip() for end in name.split("->")).strip()) in factors:
+            check(name, factor, lambda x: math.isfinite(x) and x >= 0, "a finite number, 0 or more")
+            factors[flow] *= factor
+        else:
+            scaled[name] = factor
+    changes = [(name, 0.0, x) for name, x in grouped.groups.by_cell(scenario.set).items()]
+    changes += [(name, x, 0.0) for name, x in grouped.groups.by_cell(scaled).items()]
     for name, factor, value in changes:
         check(name, (factor, value), lambda pair: all(map(math.isfinite, pair)), "a finite number")
-        flow = " -> ".join(end.strip() for end in name.split("->")).strip()
-        if flow in factors and name not in scenario.set:
-            check(name, factor, lambda x: x >= 0, "0 or more")
-            factors[flow] *= factor
-        elif name not in movable:
-            known = [*sorted(movable), *factors]
+        if name not in movable:
+            known = [*sorted({split_key(x)[0] for x in movable}), *factors]
             raise InputError(
                 f'"{name}" is no parameter or constant that acts on the future. {suggestion(name, known)}'
             )
@@ -153,6 +160,6 @@ def _forecast(fit: Fit, horizon: int, scenario: Scenario) -> xr.Dataset:
             lower = system.parameters[name].bounds(problem.known)[0]
             if np.all(lower == 0) and float(changed.min()) < 0:
                 raise InputError(f'The scenario makes "{name}" negative, and its prior rules that out.')
-    flows = tuple(replace(flow, rate=flow.rate * factors[flow.written]) for flow in system.flows)
-    problem = replace(problem, system=replace(system, constants=constants, flows=flows))
+    flows = tuple(replace(flow, rate=flow.rate * factors[flow.written]) for flow in grouped.flows)
+    problem = replace(problem, system=replace(grouped, constants=constants, flows=flows).written_out)
     return predict(problem, posterior, fit.tree["last"].to_dataset(), horizon, fit.seed)

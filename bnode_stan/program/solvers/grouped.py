@@ -182,8 +182,9 @@ class GroupedAdaptive(_Grouped, Adaptive):
     def _advance(self) -> list[str]:
         n_states = self._n_states
         n_counted = self.system.count(flow.incidence for flow in self.system.counted_flows)
-        # With a counted flow every piece is one step long, so its total since the piece began is that step's.
+        counted = f"{n_states + 1}:{n_states + n_counted}"
         output = [f"path[1:{n_states + n_counted}, here + i] = solution[i];"]
+        output += braced("if (i > 1)", [f"path[{counted}, here + i] -= solution[i - 1, {counted}];"]) * bool(n_counted)
         output += self._jumps("k + i", "here + i", [])
         interval = self.path.before_step(self._cells, "event[k], c", _RECORD)
         if self.path.reads_states:
