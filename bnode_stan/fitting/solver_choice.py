@@ -39,9 +39,9 @@ def is_stiff(problem: Problem, positions: Floats) -> bool:
 
 
 def _references(problem: Problem) -> list[Problem]:
-    """Far more accurate solvers. An adaptive one takes segments one by one, at 100 times the cost of short steps."""
+    """Far more accurate solvers. With segments or groups, an adaptive one costs 100 times as much as short steps."""
     step, span = problem.stepping.step / 4, problem.data.points.numbers[-1] - problem.data.start
-    if problem.system.noisy_states and 2 * span / step < MAX_STEPS:
+    if (problem.system.noisy_states or problem.system.has_groups) and 2 * span / step < MAX_STEPS:
         return [problem.stepped(step=step)]
     return [problem.stepped(method=method, tolerance=1e-8) for method in ("rk45", "bdf")]
 

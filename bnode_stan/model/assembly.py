@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
+from bnode_stan.data.frame import cell_name
 from bnode_stan.errors import InputError
 from bnode_stan.model.builder import RESERVED, Builder
 from bnode_stan.model.declarations import without_brackets
@@ -161,7 +162,7 @@ def _add_networks_and_derived(builder: Builder, description: Description) -> Non
         name: trees[name] for name in description.derived if not is_matrix(groups.shape(name))
     }
     for index, (name, section) in enumerate(description.networks.items(), first):
-        inputs = []
+        inputs, labels = [], []
         for term in section.inputs:
             with located(f"networks.{name}.inputs", term):
                 tree = parse(term, builder.scope())
@@ -170,7 +171,10 @@ def _add_networks_and_derived(builder: Builder, description: Description) -> Non
                 whole = tuple(dict.fromkeys(x for x in groups.of(tree) if x not in groups.shape(name)))
                 groups.check_within(tree, (*groups.shape(name), *whole), name)
                 inputs += [groups.picked(tree, at) for at in groups.places(whole)]
-        builder.networks[index] = replace(builder.networks[index], inputs=tuple(inputs))
+                labels += [cell_name(str(term), at) for at in groups.combinations(whole)]
+        builder.networks[index] = replace(
+            builder.networks[index], inputs=tuple(inputs), input_labels=tuple(labels)
+        )
 
 
 def _network(name: str, section: NetworkSection, groups: Groups) -> Network:

@@ -43,6 +43,7 @@ class Network:
     given_priors: tuple[
         WeightPrior, ...
     ] = ()  # one for each layer, in place of those that `layers` describes
+    input_labels: tuple[str, ...] = ()  # as the model wrote them, with a label for each cell that is read
     output_group: str = ""  # whose labels the outputs stand for, in which case they are one name
     copy_of: str = ""  # in a written-out system, the network whose weights and scales this has
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bnode_stan.data.frame import TIME, cell_name
+from bnode_stan.data.frame import TIME
 from bnode_stan.draws.summary import quantile_table
 from bnode_stan.model.expressions import Expression
 from bnode_stan.results.fit import Fit
-from bnode_stan.workflow.evaluate import FittedValues, fitted_values, read_expression
+from bnode_stan.workflow.evaluate import FittedValues, fitted_values, read_expressions
 
 Axes = Any  # one of matplotlib's, a sequence of them, or None for a new figure
 
@@ -60,4 +60,4 @@ def derive(fit: Fit, expressions: str | Mapping[str, str], horizon: int = 0) -> 
     """
     named = {expressions: expressions} if isinstance(expressions, str) else expressions
     along = fitted_values(fit, horizon)
-    return curves(along, {cell_name(name, at): tree for name, text in named.items() for at, tree in read_expression(fit, text).items()})
+    return curves(along, read_expressions(fit, named))

@@ -1,6 +1,7 @@
 """Evaluating expressions on a fit's draws. Paths and networks come from Stan, and only arithmetic is done here."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -11,7 +12,7 @@ import xarray as xr
 
 from bnode_stan.arrays import Floats
 from bnode_stan.checks import check_horizon
-from bnode_stan.data.frame import SERIES, TIME
+from bnode_stan.data.frame import SERIES, TIME, cell_name
 from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import Expression, Name, Number, call, evaluate, substitute
@@ -43,7 +44,7 @@ def user_states(fit: Fit) -> list[str]:
     return [name for name in fit.model.system.reported if name not in fit.model.system.derived]
 
 
-def read_expression(fit: Fit, text: str) -> dict[tuple[str, ...], Expression]:
+def _read(fit: Fit, text: str) -> dict[tuple[str, ...], Expression]:
     """In the model's names, with flow(S, I) for a flow's rate and change(x) for a state's derivative.
 
     There is a tree under the labels of each cell, or under none if the expression has no groups.
@@ -82,6 +83,11 @@ def read_expression(fit: Fit, text: str) -> dict[tuple[str, ...], Expression]:
     shape = groups.of(tree)
     trees = Writer(groups).cells(tree, shape)
     return {at: substitute(x, changes) for at, x in zip(groups.combinations(shape), trees, strict=True)}
+
+
+def read_expressions(fit: Fit, texts: Mapping[str, str]) -> dict[str, Expression]:
+    """The tree of each text under its name. One with groups has a tree for each cell, as in x[child]."""
+    return {cell_name(name, at): x for name, text in texts.items() for at, x in _read(fit, text).items()}
 
 
 @dataclass(frozen=True)

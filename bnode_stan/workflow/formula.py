@@ -14,7 +14,7 @@ from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import ONE, Expression, Name
 from bnode_stan.model.structure import change
 from bnode_stan.results.fit import Fit
-from bnode_stan.workflow.evaluate import fitted_values, read_expression, user_states
+from bnode_stan.workflow.evaluate import fitted_values, read_expressions, user_states
 
 _DRAWS = 200
 _MOST_TERMS = 40
@@ -69,13 +69,13 @@ def formula(
         name: Name(name) for net in system.networks for name in net.output_names
     }
     if expression is not None:
-        targets = {expression: read_expression(fit, expression)}
+        targets = read_expressions(fit, {expression: expression})
     elif fit.model.neural_ode:
         targets = {f"change({state})": change(system, state) for state in user_states(fit)}
     if not targets or along.shape[0] < 2:
         raise InputError("A formula needs a sampled fit, and a network or an expression to be fitted to.")
     library = (
-        _products(fit, degree) if terms is None else {text: read_expression(fit, text) for text in terms}
+        _products(fit, degree) if terms is None else read_expressions(fit, {text: text for text in terms})
     )
     if not 0 < len(library) <= min(_MOST_TERMS, along.shape[1] * along.shape[2]):
         raise InputError(f"A formula takes from 1 to {_MOST_TERMS} terms, and no more than there are times.")

@@ -1,6 +1,6 @@
 """A look inside a fit: what a network learned, and the field that the states move in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -57,16 +57,18 @@ def learned(fit: Fit, network: str | None = None) -> Learned:
     A `Learned`, with the draws and a `plot()`.
     """
     along = fitted_values(fit, most=_DRAWS)
-    networks = {each.name: each for each in fit.model.system.networks}
+    system = fit.model.system
+    networks = {each.name: each for each in system.grouped.networks}
     if not networks:
         raise InputError("The model has no network to look into.")
     name = next(iter(networks)) if network is None and len(networks) == 1 else network
     if name not in networks:
         raise InputError(f"Name one of the model's networks. {suggestion(name or '', networks)}")
-    chosen = networks[name]
-    section = fit.model.networks.get(name)
-    labels = list(map(str, section.inputs)) if section else [*fit.model.system.states, *fit.model.covariates]
-    usual = np.array([np.nanmedian(along(tree), axis=0).ravel() for tree in chosen.inputs])
+    # A network that is shared over groups has a copy for each cell, and one shape for all of them.
+    copies = [each for each in system.networks if each.owner == name]
+    chosen = replace(copies[0], name=str(name))
+    labels = chosen.input_labels or [*system.states, *system.covariates]
+    usual = np.hstack([[np.nanmedian(along(x), axis=0).ravel() for x in copy.inputs] for copy in copies])
     slices, covered = {}, {}
     for row, label in enumerate(labels):
         inputs = np.tile(np.median(usual, axis=1)[:, None], (along.shape[0], 1, _POINTS))
@@ -74,7 +76,7 @@ def learned(fit: Fit, network: str | None = None) -> Learned:
         coordinates: dict[str, Any] = {"output": chosen.output_names, "value": inputs[0, row]}
         slices[label] = xr.DataArray(along.apply(chosen, inputs), coordinates, ("draw", "output", "value"))
         covered[label] = float(usual[row].min()), float(usual[row].max())
-    return Learned(curves(along, {output: Name(output) for output in chosen.output_names}), slices, covered)
+    return Learned(curves(along, {x: Name(x) for copy in copies for x in copy.output_names}), slices, covered)
 
 
 def phase_portrait(fit: Fit, x: str | None = None, y: str | None = None, ax: Axes = None) -> Any:

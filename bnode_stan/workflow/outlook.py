@@ -16,6 +16,8 @@ from bnode_stan.data.spacing import spacing
 from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.draws.summary import by_series
 from bnode_stan.errors import InputError
+from bnode_stan.model.expressions import paired_total
+from bnode_stan.model.groups import split_key
 from bnode_stan.model.presets import assumes_generation_time
 from bnode_stan.model.structure import change
 from bnode_stan.results.fit import Fit
@@ -23,8 +25,9 @@ from bnode_stan.results.forecaster_fit import ForecasterFit
 from bnode_stan.wording import suggestion
 from bnode_stan.workflow.derive import Axes, Curves, curves
 from bnode_stan.workflow.evaluate import fitted_values
-from bnode_stan.workflow.reproduction import reproduction_number
+from bnode_stan.workflow.reproduction import reproduction_numbers
 
+_MOST_PAIRS, _LEAST_DRAWS = 4_000_000, 100
 _LEVELS = {"q5": 0.05, "q50": 0.5, "q95": 0.95}
 
 
@@ -46,7 +49,7 @@ class Outlook:
         """Each rate over time, with a line where it means no change. Returns the axes."""
         axes = self.rates.plot(ax)
         steady = [
-            float(name == "R_t")
+            float(name.startswith("R_t"))
             for name, x in self.rates.draws.items()
             for _ in range(math.prod(x.shape[2:]))
         ]
@@ -94,15 +97,21 @@ def outlook(
                 pd.concat([x.table for x in each.values()], ignore_index=True),
             )
         return first
-    along, system = fitted_values(fit, horizon), fit.model.system
-    if infectious not in system.compartments:
-        raise InputError(
-            f'The model has no compartment "{infectious}". {suggestion(infectious, system.compartments)}'
-        )
-    rates = curves(along, {"growth": change(system, infectious) / system.reported[infectious]})
+    system = fit.model.system
+    # The next-generation matrix has a cell for each pair of groups, at each time of each draw.
+    most = max(_MOST_PAIRS // len(system.states) ** 2, _LEAST_DRAWS) if system.has_groups else None
+    along = fitted_values(fit, horizon, most)
+    known = system.grouped.compartments
+    if infectious not in known and split_key(infectious)[0] not in known:
+        raise InputError(f'The model has no compartment "{infectious}". {suggestion(infectious, known)}')
+    cells = system.grouped.groups.cells_in(infectious)
+    growth = paired_total([change(system, x) for x in cells]) / paired_total(
+        [system.reported[x] for x in cells]
+    )
+    rates = curves(along, {"growth": growth})
     if not assumes_generation_time(fit.model):
-        r_t = along.labelled(reproduction_number(along, infectious))
-        rates = replace(rates, draws={"R_t": r_t} | rates.draws)
+        r_t = {name: along.labelled(x) for name, x in reproduction_numbers(along, cells).items()}
+        rates = replace(rates, draws=r_t | rates.draws)
     assert along.future is not None
     peaks = _peaks(fit.seen_per_period(), along.future, system.observations, threshold)
     return Outlook(rates, _with_doubling(peaks, rates.draws["growth"].isel({TIME: -horizon - 1})))

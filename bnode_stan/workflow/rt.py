@@ -153,12 +153,15 @@ def _series(fit: Fit | ForecasterFit | Fits) -> Iterator[tuple[str, pd.DataFrame
             )
             yield name, own.assign(value=scale * own["value"])
     else:
-        column, *others = fit.model.system.observations
-        if others or not fit.model.system.counts_incidence(column):
+        system = fit.model.system.grouped
+        column, *others = system.observations
+        if others or not system.counts_incidence(column) or system.observations[column].is_shares:
             raise InputError(
                 "R_t from a generation time needs one column of new counts. For this model, use outlook."
             )
-        for name, seen in summary.by_series(fit.seen_per_period(), column).items():
+        # Groups infect one another, so only their sum has a renewal equation.
+        cells = fit.seen_per_period().to_dataarray("cell").sum("cell", skipna=False)
+        for name, seen in summary.split_by_series(cells).items():
             yield name, pd.DataFrame({"value": seen.to_series(), "share": 1.0, "doubt": 0.0})
 
 

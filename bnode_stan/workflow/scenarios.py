@@ -136,7 +136,9 @@ def _forecast(fit: Fit, horizon: int, scenario: Scenario) -> xr.Dataset:
     felt += [tree for event in ahead for tree in event.values.values()]
     movable = system.mentioned(*felt) & {*constants, *system.parameters}
     # A name acts on the future if any of its cells does.
-    movable |= {x for name in grouped.groups.shapes if movable & set(own := grouped.groups.cells(name)) for x in own}
+    movable |= {
+        x for name in grouped.groups.shapes if movable & set(own := grouped.groups.cells(name)) for x in own
+    }
     scaled = {}
     for name, factor in scenario.multiply.items():
         if (flow := " -> ".join(end.strip() for end in name.split("->")).strip()) in factors:
@@ -153,7 +155,7 @@ def _forecast(fit: Fit, horizon: int, scenario: Scenario) -> xr.Dataset:
             raise InputError(
                 f'"{name}" is no parameter or constant that acts on the future. {suggestion(name, known)}'
             )
-        elif name in constants:
+        if name in constants:
             constants[name] = factor * constants[name] + value
         else:
             changed = posterior[tree_name(name)] = factor * posterior[tree_name(name)] + value

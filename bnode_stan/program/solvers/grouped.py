@@ -184,7 +184,9 @@ class GroupedAdaptive(_Grouped, Adaptive):
         n_counted = self.system.count(flow.incidence for flow in self.system.counted_flows)
         counted = f"{n_states + 1}:{n_states + n_counted}"
         output = [f"path[1:{n_states + n_counted}, here + i] = solution[i];"]
-        output += braced("if (i > 1)", [f"path[{counted}, here + i] -= solution[i - 1, {counted}];"]) * bool(n_counted)
+        output += braced("if (i > 1)", [f"path[{counted}, here + i] -= solution[i - 1, {counted}];"]) * bool(
+            n_counted
+        )
         output += self._jumps("k + i", "here + i", [])
         interval = self.path.before_step(self._cells, "event[k], c", _RECORD)
         if self.path.reads_states:
