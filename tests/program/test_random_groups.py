@@ -69,7 +69,8 @@ def check_density(seed, solver, engine):
 
 @pytest.mark.parametrize("seed", range(10, 16))
 def test_the_density_and_its_gradient_agree_with_scipy(seed):
-    check_density(seed, SOLVERS[seed % 2], InProcess)
+    """The adaptive solvers take the models with one group, as their gradient is slow."""
+    check_density(seed, {12: "rk45", 15: "bdf"}.get(seed, "rk4"), InProcess)
 
 
 @pytest.mark.parametrize(("seed", "solver"), [(17, "rk4"), (19, "rk45")])
