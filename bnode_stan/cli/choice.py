@@ -36,12 +36,11 @@ def chosen(
         "--prior": modelling.prior,
         "--total": spreading.total,
     }
-    own |= {"--reporting-delay": modelling.reporting_delay, "--incomplete": modelling.incomplete}
     reason = "--model" if modelling.model else _needs_compartments(modelling, fitting, horizon)
     model: Model | Forecaster
     if reason:
         _refuse(own, reason)
-        model, frame = modelling.with_data(path, reading)
+        model, frame = modelling.with_data(path, reading, vintages=True)
     else:
         frame = reading.table(path, vintages=True, counts=are_counts(modelling.kind))
         columns, window = (
@@ -60,7 +59,7 @@ def chosen(
         model, frame = model.settled(frame)
         if modelling.population is not None and _may_run_out(modelling.population, latest(frame), columns[0]):
             _refuse(own, reason := "a --population that may run out")
-            model, frame = modelling.with_data(path, reading)
+            model, frame = modelling.with_data(path, reading, vintages=True)
         else:
             ample = " The population is too large to run out, so it is not used." * bool(modelling.population)
             print(model.description() + ample, file=sys.stderr)

@@ -36,9 +36,9 @@ def export(
     """
     from bnode_stan.fitting.export import exported
 
-    if modelling.kind or modelling.prior or modelling.reporting_delay or modelling.incomplete:
+    if modelling.kind or modelling.prior:
         raise InputError(
-            "--kind, --prior and nowcasts are for the pretrained forecaster, whose program is stan/forecaster.stan."
+            "--kind and --prior are for the pretrained forecaster, whose program is stan/forecaster.stan."
         )
     check_folder(out, EXPORT_FILES, [data, modelling.model])
     write_export(exported(*modelling.with_data(data, reading), horizon, seed, plain), out)

@@ -90,7 +90,7 @@ class Reading:
 
         if self.as_of and not vintages:
             raise InputError(
-                "--as-of is for the pretrained forecaster's nowcast. Keep one vintage with --where."
+                "--as-of is for a nowcast, which needs a fit to counts. Keep one vintage with --where."
             )
         given: dict[str, Any] = {
             "where": _pairs("--where", "COL=TEXT", self.where),
@@ -139,17 +139,23 @@ class Modelling:
                 numbers[name] = math.nan
             if not math.isfinite(numbers[name]):
                 raise InputError(f'--set {name} takes a number, such as 0.5, not "{text}".')
-        keys = {"solver": self.solver, "temperature": self.temperature, "window": self.window}
+        keys: dict[str, Any] = {"solver": self.solver, "temperature": self.temperature, "window": self.window}
+        if self.reporting_delay is not None or self.incomplete is not None:
+            delay = mean_and_sd("--reporting-delay", self.reporting_delay)
+            model = model.replace(reporting_delay=delay, incomplete=self.incomplete)
         return model.replace(**{key: x for key, x in keys.items() if x is not None}).fix(numbers)
 
-    def with_data(self, path: Path, reading: Reading) -> tuple["Model", "pd.DataFrame"]:
-        """The model file's model, or else the epidemic model, and its table."""
+    def with_data(
+        self, path: Path, reading: Reading, *, vintages: bool = False
+    ) -> tuple["Model", "pd.DataFrame"]:
+        """The model file's model, or else the epidemic model, and its table, with any `vintages` that it can use."""
+        from bnode_stan.fitting.late_reports import late_columns
         from bnode_stan.model.model import Model
         from bnode_stan.model.presets import epidemic
         from bnode_stan.problem.bind import roles_in
 
         if self.model is None:
-            frame = reading.table(path, counts=not self.prevalence)
+            frame = reading.table(path, vintages=vintages, counts=not self.prevalence)
             model = epidemic(only_column(frame), population=self.population, prevalence=self.prevalence)
             return self.adjusted(model), frame
         if self.population is not None or self.prevalence or self.epidemic:
@@ -158,11 +164,11 @@ class Modelling:
             )
         model = self.adjusted(Model.from_toml(self.model))
         roles = roles_in(model)
-        columns = roles["value"]
+        columns, vintages = roles["value"], vintages and bool(late_columns(model))
         if not reading.value or set(reading.value) <= set(columns):
-            return model, reading.table(path, **roles)
+            return model, reading.table(path, vintages=vintages, **roles)
         if set(reading.value) <= set(roles["groups"]):
-            return model, reading.table(path, **roles)
+            return model, reading.table(path, vintages=vintages, **roles)
         if len(reading.value) > 1 or len(model.system.grouped.observations) > 1:
             raise InputError(
                 f"The model reads {', '.join(columns)}. Leave out --value, or rename its columns."
@@ -175,7 +181,7 @@ class Modelling:
         roles["groups"] = {old if name == new else name: own for name, own in roles["groups"].items()}
         roles |= {"value": [*cells, *roles["covariates"]], "counts": bool(roles["counts"])}
         names = {name(x): name(cell) for x, cell in cells.items() for name in (str, below, since)}
-        return model, reading.table(path, **roles).rename(columns=names)
+        return model, reading.table(path, vintages=vintages, **roles).rename(columns=names)
 
 
 @Parameter(name="*", group="Several series")

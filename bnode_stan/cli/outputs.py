@@ -199,7 +199,7 @@ def write_fit(
             write_bytes(png(figure), folder / f"{name}.png")
         if forecast:
             write_csv(forecast.quantiles(), folder / "forecast.csv")
-        if not isinstance(fit, Fit) and (nowcast := fit.nowcast()) is not None:
+        if (nowcast := fit.nowcast()) is not None:
             write_csv(nowcast, folder / "nowcast.csv")
         if said and said.rates:
             write_csv(said.rates.quantiles(), folder / "rt.csv")

@@ -10,11 +10,11 @@ from bnode_stan.data.frame import latest, split_series
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.executors import run_all
 from bnode_stan.fitting.fit import fit
+from bnode_stan.fitting.late_reports import bind_latest, with_vintages
 from bnode_stan.model.model import Model
 from bnode_stan.pretrained.model import Forecaster
 from bnode_stan.pretrained.tables import laid_out
-from bnode_stan.problem.bind import Tidy, bind, roles_in
-from bnode_stan.reading.read_table import read_table
+from bnode_stan.problem.bind import Tidy
 from bnode_stan.results.many import Fits, thinned
 
 
@@ -45,7 +45,7 @@ def fit_apart(
     if isinstance(model, Forecaster):
         model, frame = model.apart().settled(frame)
     else:
-        frame = read_table(frame, **roles_in(model))
+        frame = with_vintages(model, frame)
     frames = split_series(frame)
     for name, rows in frames.items():  # so that a bad series is refused before any is fitted
         try:
@@ -53,7 +53,7 @@ def fit_apart(
                 for one, own in model.signals(rows) if model.more else [(model, rows)]:
                     laid_out(one, one.recent(latest(own)))
             else:
-                bind(model, Tidy(rows))
+                bind_latest(model, rows)
         except InputError as error:
             raise InputError(f'In the series "{name}": {error}') from None
     folder = options.pop("checkpoints", None)

@@ -12,6 +12,7 @@ from bnode_stan.arrays import Floats
 from bnode_stan.checks import check_whole
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.engines.stanli import InProcess
+from bnode_stan.errors import InputError
 from bnode_stan.files import write_bytes
 from bnode_stan.fitting.methods.nuts import NutsSampling
 from bnode_stan.fitting.plan import Plan
@@ -20,7 +21,7 @@ from bnode_stan.fitting.starts import find_solver_and_starts
 from bnode_stan.model.model import Model
 from bnode_stan.model.structure import whitened_network
 from bnode_stan.problem import parameterisation
-from bnode_stan.problem.bind import bind, columns_of, first_method
+from bnode_stan.problem.bind import Bound, bind, columns_of, first_method
 from bnode_stan.problem.problem import Problem
 from bnode_stan.program.fit import fit_blocks, fit_program
 from bnode_stan.program.notes import explained
@@ -52,7 +53,16 @@ def stan_data(model: Model, frame: pd.DataFrame, horizon: int) -> dict[str, Any]
 
 def _program(model: Model, frame: pd.DataFrame, horizon: int) -> StanProgram:
     check_whole("horizon", horizon, 0)
-    return _tuned(bind(model, frame).problem, horizon)
+    return _tuned(_bound(model, frame).problem, horizon)
+
+
+def _bound(model: Model, frame: pd.DataFrame) -> Bound:
+    if model.reporting_delay or model.incomplete:
+        raise InputError(
+            "An exported program has no nowcast, and takes every count as final. Leave out --reporting-delay and "
+            "--incomplete, and drop the rows that are still filling up."
+        )
+    return bind(model, frame)
 
 
 def _tuned(problem: Problem, horizon: int) -> StanProgram:
@@ -111,7 +121,7 @@ def exported(
     """The text of each file, under its name."""
     check_whole("horizon", horizon, 0)
     check_whole("seed", seed, 0)
-    bound = bind(model, frame)
+    bound = _bound(model, frame)
     if plain:
         bound = bound._replace(problem=bound.problem.plain())
     problem, starts = find_solver_and_starts(bound, 4, np.random.default_rng([seed, 0]), Workers(1))

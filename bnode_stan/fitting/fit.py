@@ -17,6 +17,7 @@ from bnode_stan.draws.diagnostics import Diagnostics
 from bnode_stan.draws.replicates import LEAST_DRAWS
 from bnode_stan.draws.summary import scalars
 from bnode_stan.engines.stanli import InProcess
+from bnode_stan.fitting.late_reports import late_reports
 from bnode_stan.fitting.methods import sampling_for
 from bnode_stan.fitting.methods.base import Sampling
 from bnode_stan.fitting.plan import Plan
@@ -27,7 +28,7 @@ from bnode_stan.fitting.update import fit_forecaster
 from bnode_stan.fitting.warm_starts import Start, starting_points
 from bnode_stan.model.model import Model
 from bnode_stan.pretrained.model import Forecaster
-from bnode_stan.problem.bind import Tidy, bind
+from bnode_stan.problem.bind import Tidy
 from bnode_stan.problem.dataset import values_in_a_draw
 from bnode_stan.problem.problem import Problem
 from bnode_stan.program.fit import fit_program
@@ -113,7 +114,10 @@ def fit(
         if isinstance(model, Forecaster):
             model, table = (model, frame.frame) if isinstance(frame, Tidy) else model.settled(frame)
             return fit_forecaster(model, table, sampling, horizon, [*changes, *["start"] * bool(start)])
-        bound = bind(sampling.fitted_model(model.replace(**changes) if changes else model), frame)
+        late = late_reports(
+            sampling.fitted_model(model.replace(**changes) if changes else model), frame, plan
+        )
+        bound = late.bound
         problem, starts = starting_points(
             bound, start, chains, np.random.default_rng([seed, 0]), sampling.workers
         )
@@ -122,11 +126,12 @@ def fit(
         problem, drawn, (output, future), diagnostics = _sampled(
             bound.model, problem, starts, sampling, horizon
         )
+    diagnostics = replace(diagnostics, problems=(*diagnostics.problems, *late.problems))
     if left_out := bound.frame.attrs.get("left_out"):
         recent = f"The model's window left out the first {counted(left_out, 'row')}. --window 0 fits all."
         diagnostics = replace(diagnostics, notes=(*diagnostics.notes, recent))
     groups = datasets.fitted_groups(problem, output, drawn.statistics) | sampling.groups(problem, drawn)
-    groups |= prior_groups(problem, np.random.default_rng([seed, 5]))
+    groups |= prior_groups(problem, np.random.default_rng([seed, 5])) | late.groups
     tree = xr.DataTree.from_dict(groups | {"constant_data": datasets.frame_dataset(bound.frame)})
     tree.attrs = {
         "sampler": sampler,
@@ -137,6 +142,8 @@ def fit(
     tree.attrs |= {f"{name}_version": version(name) for name in ("bnode_stan", "stanli", "cmdstanpy")}
     replicates = _replicates_of_a_point(problem, drawn, seed) if sampling.one_point else None
     verdict = judged(problem.system, problem.known, tree, diagnostics, replicates)
+    verdict = replace(verdict, findings=(*late.findings, *verdict.findings))
+    future = None if late.groups else future  # Forecasts come from the model as it was given.
     tree.attrs["verdict"] = verdict.state
     return Fit(
         bound.model, bound.frame, problem.scales, problem.stepping, sampler, seed, verdict, tree, future

@@ -43,6 +43,7 @@ class Nowcast:
     draws: Floats
     lateness: Lateness
     doubt: Floats
+    bias: Floats
     diagnostics: Diagnostics
     findings: list[Finding]
 
@@ -114,7 +115,7 @@ def nowcast(model: Forecaster, laid: Laid, vintages: Triangle | None, sampling: 
 
     _, raw, diagnostics = sampled(errors_program(vintages), len(ERROR_PARAMETERS), sampling, read)
     rng = np.random.default_rng([sampling.plan.seed, 7])
-    draws, doubt = final_values(panel, late, raw.reshape(-1, raw.shape[-1]), model.weights, rng)
+    draws, doubt, bias = final_values(panel, late, raw.reshape(-1, raw.shape[-1]), model.weights, rng)
     findings = []
     if suspected:
         draws[::_ONE_REAL_FALL_IN] = panel.values[-suspected:]
@@ -125,5 +126,11 @@ def nowcast(model: Forecaster, laid: Laid, vintages: Triangle | None, sampling: 
         )
         findings.append(Finding("surprise", text, model.value, time=time, value=value))
     return Nowcast(
-        panel.period, draws.reshape(*raw.shape[:2], *draws.shape[1:]), late, doubt, diagnostics, findings
+        panel.period,
+        draws.reshape(*raw.shape[:2], *draws.shape[1:]),
+        late,
+        doubt,
+        bias,
+        diagnostics,
+        findings,
     )

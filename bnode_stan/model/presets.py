@@ -51,6 +51,7 @@ def epidemic(
         then has three stages.
     keys
         Replace the model's own. It fits the last 60 periods or 26 weeks, whichever is longer; `window=0` fits all.
+        `reporting_delay` and `incomplete` say how late the reports are, as they do for `forecaster`.
     """
     if population is not None and not 1 <= population < math.inf:
         raise InputError(f"The population is {population:g}. Give the number of people, at least 1.")

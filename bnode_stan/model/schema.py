@@ -88,6 +88,8 @@ class Description(_Section):
     observe: dict[str, str] = {}
     window: Term | None = None
     weekdays: list[str] = []
+    reporting_delay: tuple[float, float] | None = None
+    incomplete: int | None = None
     process_noise: ProcessNoise = None
     neural_ode: NeuralOdeSection | None = None
     scales: dict[str, float | list[float]] = {}

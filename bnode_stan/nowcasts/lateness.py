@@ -105,8 +105,9 @@ def errors_program(triangle: Triangle | None) -> StanProgram:
 
 def final_values(
     panel: Panel, late: Lateness, raw: Floats, prior: Prior, rng: Generator
-) -> tuple[Floats, Floats]:
-    """(draws, periods, series) of the final values, and (periods, series) of the doubt about the logs of the shares.
+) -> tuple[Floats, Floats, Floats]:
+    """(draws, periods, series) of the final values; and (periods, series) of the doubt about the logs of the shares,
+    and of the bias by which those logs are too high, as after a holiday.
 
     `raw` has draws of the parameters of errors.stan. Older periods follow the ladder. The latest ones, of which least
     is in, also follow the network's forecast of them from those before.
@@ -145,7 +146,7 @@ def final_values(
     values = (np.exp(logs) - least).clip(0, ceiling)
     floor = np.where(late.rising, reported, np.nan)
     values = np.where(values < floor, floor, values)
-    return values.round() if panel.counts else values, np.median(drift, axis=0)
+    return values.round() if panel.counts else values, np.median(drift, axis=0), np.median(bias, axis=0)
 
 
 def _expected(panel: Panel, ladder: Floats, young: int, draws: int, prior: Prior, rng: Generator) -> Floats:

@@ -12,7 +12,18 @@ from bnode_stan.data.frame import SERIES, TIME
 from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.draws.summary import quantiles
 from bnode_stan.draws.verdict import Verdict
-from bnode_stan.plots.style import BAND_LEVELS, BLUE, GREY, ORANGE, RED, GivenAxes, bands, panels, time_axis
+from bnode_stan.plots.style import (
+    BAND_LEVELS,
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    RED,
+    GivenAxes,
+    bands,
+    panels,
+    time_axis,
+)
 from bnode_stan.wording import moment
 
 _PAST_PER_STEP, _LEAST_PAST = 8, 100  # how much history is shown, so that the forecast stays legible
@@ -91,12 +102,12 @@ def _panel(ax: Axes, panel: Panel) -> None:
     if replicated is None:
         ax.plot(times, seen, color=GREY, linewidth=0.8)
         fit = np.tile(seen, (len(BAND_LEVELS), 1))
-        if panel.nowcast is not None:
-            fit = quantiles(panel.nowcast, BAND_LEVELS)
-            bands(ax, panel.nowcast[TIME], fit, BLUE, "Nowcast", labelled=False)
     else:
         fit = quantiles(replicated, BAND_LEVELS)
         bands(ax, times, fit, BLUE, "Fit", labelled=False)
+    if panel.nowcast is not None:
+        fit = quantiles(panel.nowcast, BAND_LEVELS)
+        bands(ax, panel.nowcast[TIME], fit, BLUE if replicated is None else GREEN, "Nowcast", labelled=False)
     # The forecast's bands start from the fit's last ones, so that a single step is visible too.
     bands(ax, np.append(times[-1], future[TIME]), np.hstack([fit[:, -1:], ahead]), ORANGE, "Forecast")
     ax.axvline(times[-1], color=GREY, linestyle=":", linewidth=1)

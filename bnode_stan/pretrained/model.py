@@ -137,10 +137,7 @@ class Forecaster:
         )
         if not (known and has_vintages(frame) and value_columns(frame) == [name]):
             frame = read_table(frame, value=[name], counts=are_counts(said), as_of=True)
-        if has_vintages(frame) and (self.reporting_delay or self.incomplete):
-            raise InputError(
-                "The table's vintages already show the delay. Leave out --reporting-delay and --incomplete."
-            )
+        self.refuse_beside_vintages(frame)
         kind = self.kind or _kind_of(name, frame[name].dropna().to_numpy())
         if not (known or kind in CEILINGS):
             _refuse_running_totals(latest(frame), name, kind)
@@ -154,6 +151,13 @@ class Forecaster:
             blank = ~seen.groupby(frame.get(SERIES, np.zeros(len(frame)))).transform("any")
             frame = frame[seen | blank].reset_index(drop=True)
         return self._changed(kind=kind), frame
+
+    def refuse_beside_vintages(self, frame: pd.DataFrame) -> None:
+        """Stop if the user says how late the reports are, and the table does too."""
+        if has_vintages(frame) and (self.reporting_delay or self.incomplete):
+            raise InputError(
+                "The table's vintages already show the delay. Leave out --reporting-delay and --incomplete."
+            )
 
     def apart(self) -> Self:
         """Itself, if it can forecast each series alone."""

@@ -1,5 +1,7 @@
 """A fit: its draws, and all that is needed to forecast from them."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +14,7 @@ from bnode_stan.checks import check_horizon, check_whole
 from bnode_stan.data.describe import describe
 from bnode_stan.draws import summary
 from bnode_stan.draws.diagnostics import Diagnostics
-from bnode_stan.draws.netcdf import save_tree
+from bnode_stan.draws.netcdf import save_tree, tree_name
 from bnode_stan.draws.verdict import Verdict
 from bnode_stan.errors import InputError
 from bnode_stan.model.model import Model
@@ -24,7 +26,7 @@ from bnode_stan.problem.parameterisation import plain
 from bnode_stan.problem.problem import Problem, Stepping
 from bnode_stan.problem.scales import Scales
 from bnode_stan.reading.read_table import read_table
-from bnode_stan.results import datasets
+from bnode_stan.results import datasets, late_reports
 from bnode_stan.results.forecast import Forecast, diagnostics_of, judged_with_forecast
 from bnode_stan.results.forward import predict
 from bnode_stan.wording import suggestion
@@ -69,8 +71,26 @@ class Fit:
         return Problem(system, data, self.scales, self.stepping, plain(system), 1 / self.model.temperature)
 
     def seen_per_period(self) -> xr.Dataset:
-        """The observed values on the scale of forecasts: a count that covers several periods is divided up."""
-        return self.tree["observed_data"].to_dataset() / datasets.periods(self.problem)
+        """The observed values on the scale of forecasts, as any nowcast completes them.
+
+        A count that covers several periods is divided up.
+        """
+        finals = late_reports.final_draws(self.tree, self.model.system.observations)
+        whole = replace(self.problem, data=late_reports.completed(self.problem.data, finals))
+        return datasets.observed(whole) / datasets.periods(self.problem)
+
+    def reports(self, column: str) -> xr.Dataset:
+        """The column's `value` per period, the `share` of it that is in, and the `doubt` about that share's log."""
+        value = (datasets.observed(self.problem) / datasets.periods(self.problem))[tree_name(column)]
+        late = late_reports.completeness(self.tree, self.problem.data, column)
+        return xr.Dataset({"value": value} | {x: (value.dims, late[x].T.reshape(value.shape)) for x in late})
+
+    def nowcast(self, levels: Sequence[float] = summary.LEVELS) -> pd.DataFrame | None:
+        """The quantiles at the `levels` of the final values, laid out as a forecast's are. None if nothing is late."""
+        if not (columns := list(late_reports.final_draws(self.tree, self.model.system.observations))):
+            return None
+        table = summary.quantile_table(self.tree[late_reports.NOWCAST].to_dataset(), columns, levels)
+        return table[table["value"].abs() < math.inf].reset_index(drop=True)
 
     def summary(self) -> pd.DataFrame:
         """A row for each named parameter, then for each state and derived quantity at the last time."""
@@ -106,7 +126,11 @@ class Fit:
             draws = predict(problem, posterior, self.tree["last"].to_dataset(), horizon, seed)
         verdict = replace(self.verdict, diagnostics=judged_with_forecast(self.diagnostics, draws, columns))
         self.tree["predictions"] = xr.DataTree(draws)
-        return Forecast(draws, columns, verdict, self.tree, datasets.periods(self.problem))
+        shown = self.tree
+        if late_reports.NOWCAST in shown.children:  # The reports that the fit left out are shown too.
+            shown = shown.copy()
+            shown["observed_data"] = xr.DataTree(datasets.observed(self.problem))
+        return Forecast(draws, columns, verdict, shown, datasets.periods(self.problem))
 
     def under(self, covariates: pd.DataFrame) -> Problem:
         """The problem with the table's covariates in force from its first row on."""

@@ -22,6 +22,7 @@ from bnode_stan.results import datasets
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.forecaster_fit import ForecasterFit, own_groups, restored_forecaster
 from bnode_stan.results.judging import judged
+from bnode_stan.results.late_reports import NOWCAST, own_nowcast
 from bnode_stan.results.many import OVER_THE_DATA, Fits, padded, unpadded
 from bnode_stan.results.signals_fit import restored_signals
 
@@ -99,8 +100,8 @@ def restored_apart(tree: xr.DataTree, records: dict[str, Any]) -> Fits:
 
 def _own_groups(joined: dict[str, xr.Dataset], series: str) -> dict[str, xr.Dataset]:
     """One series' part of the groups of a model's fits, without the variables and times that only others have."""
-    groups = {}
-    for group, whole in joined.items():
+    groups = own_nowcast(joined.get(NOWCAST), series)
+    for group, whole in ((name, x) for name, x in joined.items() if name != NOWCAST):
         own = whole.sel({SERIES: series}, drop=True)
         groups[group] = own.drop_vars([key for key in own.data_vars if own[key].isnull().all()])
     for clock, sharing in (("posterior", OVER_THE_DATA), ("predictions", ("predictions",))):

@@ -20,6 +20,7 @@ from bnode_stan.results import datasets
 from bnode_stan.results.fit import Fit
 from bnode_stan.results.forecast import Forecast
 from bnode_stan.results.forecaster_fit import ForecasterFit
+from bnode_stan.results.late_reports import NOWCAST
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,7 +47,9 @@ _JOINED = (*dict.fromkeys(OVER_THE_DATA + _FROM_THE_POSTERIOR), "predictions")
 def thinned(one: Fit, draws: int) -> Fit:
     """All series need the same number of draws to share their arrays."""
     groups = {
-        name: one.tree[name].to_dataset() for name in (*_JOINED, "constant_data") if name in one.tree.children
+        name: one.tree[name].to_dataset()
+        for name in (*_JOINED, NOWCAST, "constant_data")
+        if name in one.tree.children
     }
     groups |= {name: _fewer(group, draws) for name, group in groups.items() if name in _FROM_THE_POSTERIOR}
     tree = xr.DataTree.from_dict(groups)
@@ -171,16 +174,15 @@ class Fits(_Judged):
             if name == "predictions":  # which may come from all of a series' draws
                 parts = [_fewer(part, min(x.sizes["draw"] for x in parts)) for part in parts]
             groups[name] = dict(zip(self.series, parts, strict=True))
-        return groups
+        late = {name: x.tree[NOWCAST].to_dataset() for name, x in self.series.items() if NOWCAST in x.tree}
+        return groups | ({NOWCAST: late} if late else {})
 
     def summary(self) -> pd.DataFrame:
         return pd.concat({name: one.summary() for name, one in self.series.items()}, names=[SERIES])
 
     def nowcast(self, levels: Sequence[float] = LEVELS) -> pd.DataFrame | None:
         """The quantiles of each series' nowcast, or None if no series has one."""
-        tables = {
-            name: one.nowcast(levels) for name, one in self.series.items() if isinstance(one, ForecasterFit)
-        }
+        tables = {name: one.nowcast(levels) for name, one in self.series.items()}
         found = {name: table for name, table in tables.items() if table is not None}
         return _stacked(found) if found else None
 

@@ -33,10 +33,10 @@ from bnode_stan.errors import InputError
 from bnode_stan.files import replacing
 from bnode_stan.fitting.executors import run_all
 from bnode_stan.fitting.fit import fit
+from bnode_stan.fitting.late_reports import with_vintages
 from bnode_stan.model.model import Model
 from bnode_stan.pretrained.model import Forecaster
 from bnode_stan.problem.bind import Tidy, roles_in
-from bnode_stan.reading.read_table import read_table
 from bnode_stan.results.forecast import Forecast
 from bnode_stan.results.forecaster_fit import check_reach
 from bnode_stan.scoring.baseline import flat_baseline
@@ -124,8 +124,8 @@ def backtest(
         counts = [one.value for one in signals if one.kind == "counts" or since(one.value) in frame]
         columns, total = list(model.columns), model.total
     else:
-        roles = roles_in(model)
-        columns, counts, frame = list(model.system.observations), roles["counts"], read_table(frame, **roles)
+        columns, counts = list(model.system.observations), roles_in(model)["counts"]
+        frame = with_vintages(model, frame)
     frame = frame.drop(columns=[since(name) for name in columns if name not in counts], errors="ignore")
     rounds = []
     for name, rows in (split_series(frame) if apart else {None: frame}).items():

@@ -182,7 +182,7 @@ def _simulated(
 def _replicate(
     model: Model, frame: pd.DataFrame, truth: dict[str, float], options: dict[str, Any]
 ) -> pd.DataFrame:
-    fitted = fit(model, frame, cores=1, progress=False, **options)
+    fitted = fit(model.replace(reporting_delay=None, incomplete=0), frame, cores=1, progress=False, **options)
     draws = _ranked(model, fitted.tree["posterior"].to_dataset())
     rng, rows = np.random.default_rng(options["seed"]), []
     for name, value in truth.items():

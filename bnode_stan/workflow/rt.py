@@ -144,14 +144,9 @@ def _series(fit: Fit | ForecasterFit | Fits) -> Iterator[tuple[str, pd.DataFrame
     """For each series, its `value` over time, with the `share` of each that is in, and the `doubt` about that."""
     if isinstance(fit, Fits):
         yield from ((name, own) for name, one in fit.series.items() for _, own in _series(one))
-    elif isinstance(fit, ForecasterFit):
-        reports = fit.reports()
-        for name in summary.split_by_series(reports["value"]):
-            own = reports.sel({SERIES: name}, drop=True).to_dataframe() if name else reports.to_dataframe()
-            scale = (
-                1 if fit.signals()[0].model.kind == "counts" else _LIKE_COUNTS / (own["value"].mean() or 1)
-            )
-            yield name, own.assign(value=scale * own["value"])
+        return
+    if isinstance(fit, ForecasterFit):
+        reports, counts = fit.reports(), fit.signals()[0].model.kind == "counts"
     else:
         system = fit.model.system.grouped
         column, *others = system.observations
@@ -159,10 +154,19 @@ def _series(fit: Fit | ForecasterFit | Fits) -> Iterator[tuple[str, pd.DataFrame
             raise InputError(
                 "R_t from a generation time needs one column of new counts. For this model, use outlook."
             )
-        # Groups infect one another, so only their sum has a renewal equation.
-        cells = fit.seen_per_period().to_dataarray("cell").sum("cell", skipna=False)
-        for name, seen in summary.split_by_series(cells).items():
-            yield name, pd.DataFrame({"value": seen.to_series(), "share": 1.0, "doubt": 0.0})
+        reports, counts = _over_groups(fit, system.cells_of(column)), True
+    for name in summary.split_by_series(reports["value"]):
+        own = reports.sel({SERIES: name}, drop=True).to_dataframe() if name else reports.to_dataframe()
+        scale = 1 if counts else _LIKE_COUNTS / (own["value"].mean() or 1)
+        yield name, own.assign(value=scale * own["value"])
+
+
+def _over_groups(fit: Fit, cells: list[str]) -> xr.Dataset:
+    """Groups infect one another, so only their sum has a renewal equation."""
+    each = xr.concat([fit.reports(cell) for cell in cells], "cell")
+    final = each["value"].fillna(0) / each["share"].clip(TELLING) + 1e-9
+    whole = each.weighted(final).mean("cell").assign(value=each["value"].sum("cell", skipna=False))
+    return whole.assign(share=whole["share"].where((each["share"] > TELLING).all("cell"), 0))
 
 
 def _estimated(

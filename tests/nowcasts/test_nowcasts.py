@@ -5,40 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from late_epidemic import DAYS, FINAL, RNG, additions, as_they_stood, bands, command, reported
 
 import bnode_stan as bnode
 from analyses.nowcasts import renewal
-from bnode_stan.cli import main
-
-DAYS = pd.date_range("2024-03-01", periods=70)
-CHANCES = np.array([0.25, 0.3, 0.2, 0.12, 0.08, 0.05])  # of a report after 0, 1, ... days
-RNG = np.random.default_rng(0)
-FINAL = RNG.poisson(60 * np.exp(0.03 * np.arange(len(DAYS))))
-ADDED = pd.DataFrame(RNG.multinomial(FINAL, CHANCES), DAYS.rename("date")).rename_axis(columns="delay")
-
-
-def additions():
-    """Each day's new reports for each date, up to the last day."""
-    rows = ADDED.stack().rename("cases").reset_index()
-    rows["report_date"] = rows["date"] + pd.to_timedelta(rows["delay"], unit="D")
-    return rows[rows["report_date"] <= DAYS[-1]]
-
-
-def as_they_stood():
-    rows = additions().drop(columns="delay").rename(columns={"report_date": "as_of"})
-    return rows.assign(cases=rows.groupby("date")["cases"].cumsum())
-
-
-def reported():
-    return additions().groupby("date", as_index=False)["cases"].sum()
-
-
-def command(line):
-    return main(line.split())
-
-
-def bands(table):
-    return table.pivot_table("value", "time", "quantile")[[0.025, 0.5, 0.975]].to_numpy().T
 
 
 @pytest.fixture(autouse=True)
@@ -199,7 +169,6 @@ def test_deaths_follow_the_cases_that_lead_them():
         ("reported.csv --generation-time 5", "MEAN,SD"),
         ("reported.csv --generation-time 0,1", "generation_time"),
         ("reported.csv --incomplete 2 --reporting-delay 2,1", "Leave out --incomplete"),
-        ("reported.csv --incomplete 2 --epidemic", "--incomplete is for"),
         ("reported.csv --as-of issued", "issued"),
         ("reported.csv --previous reported.csv", "not a forecast"),
         ("vintages.csv --incomplete 2", "vintages already"),

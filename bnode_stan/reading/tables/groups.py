@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from bnode_stan.data.frame import SERIES, TIME, below, cell_name, key_columns, since
+from bnode_stan.data.frame import AS_OF, SERIES, TIME, below, cell_name, has_vintages, key_columns, since
 from bnode_stan.errors import InputError
 from bnode_stan.reading.arrays import Axis, label_for
 from bnode_stan.reading.cells import as_text
@@ -80,7 +80,7 @@ def tidy_groups(table: Table, request: Request, groups: ColumnGroups, tidy: _Tid
     names = {cell: name for name, own in long.items() for cell in _cells(name, own)}
     values = list(dict.fromkeys(names.get(name, name) for name in wanted))
     read, places = _as_series(replace(table, body=body), replace(request, value=values), long, tidy)
-    keys = key_columns(read.frame)
+    keys = [*key_columns(read.frame), *[AS_OF] * has_vintages(read.frame)]
     # The nth replicate of one cell lies beside the nth of the others.
     replicate = pd.concat([read.frame[keys], places], axis=1).groupby([*keys, *places.columns]).cumcount()
     rows = read.frame.set_index(keys).set_index(pd.Index(replicate), append=True)
@@ -96,6 +96,9 @@ def tidy_groups(table: Table, request: Request, groups: ColumnGroups, tidy: _Tid
             one = _one_for_each_time(name, rows[chosen][list(parts)], places[chosen].drop(columns=list(own)))
             found |= {new: one[old] for old, new in parts.items() if old == name or one[old].notna().any()}
     frame = pd.DataFrame(found, index=rows.index.unique()).droplevel(-1).reset_index()
+    if has_vintages(frame):  # A cell that a vintage does not mention stands as it did.
+        frame = frame.sort_values(keys, ignore_index=True)
+        frame = frame[keys[:-1]].join([frame.groupby(keys[:-1])[list(found)].ffill(), frame[AS_OF]])
     return Tidied(frame, notes, read.calendar)
 
 

@@ -71,7 +71,9 @@ def tidy_vintages(
     frame = frame.sort_values([*key_columns(frame), AS_OF], ignore_index=True)
     if cases or _holds_additions(frame):
         return replace(
-            tidied, frame=_added_up(frame), notes=[*tidied.notes, "each report adds to the earlier ones"]
+            tidied,
+            frame=_added_up(frame, request),
+            notes=[*tidied.notes, "each report adds to the earlier ones"],
         )
     return replace(tidied, frame=frame)
 
@@ -105,8 +107,8 @@ def _holds_additions(frame: pd.DataFrame) -> bool:
     return falls >= max(0.3 * changes, 3)
 
 
-def _added_up(frame: pd.DataFrame) -> pd.DataFrame:
-    names = value_columns(frame)
+def _added_up(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
+    names = [name for name in value_columns(frame) if name not in request.meaning.covariates]
     return frame.assign(**{name: frame.groupby(key_columns(frame))[name].cumsum() for name in names})
 
 
@@ -127,7 +129,12 @@ def _delay_columns(body: pd.DataFrame, request: Request) -> dict[str, re.Match[s
 def _from_triangle(
     body: pd.DataFrame, delays: dict[str, re.Match[str]], request: Request, numbers: NumberReader
 ) -> Tidied:
-    name = next(iter(split_names(request.value, [])), "value")
+    name, *others = split_names(request.value, []) or ["value"]
+    if others:
+        raise InputError(
+            f"a reporting triangle holds one column of values, so it has no {quoted(others[0])}. "
+            "Give a row for each time and report date, with that date in a column as_of."
+        )
     tidied = tidy_long(
         body.assign(**{x: as_text(body[x]) for x in delays}), replace(request, value=list(delays)), numbers
     )
@@ -147,4 +154,4 @@ def _from_triangle(
     frame = frame if frame[name][to_come].any() else frame[~to_come].reset_index(drop=True)
     added = _holds_additions(frame)
     note = f"a reporting triangle of {'new reports' if added else 'totals so far'}"
-    return replace(tidied, frame=_added_up(frame) if added else frame, notes=[*tidied.notes, note])
+    return replace(tidied, frame=_added_up(frame, request) if added else frame, notes=[*tidied.notes, note])
