@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bnode_stan.arrays import Floats, Integers
+from bnode_stan.engines.funnel import Funnel
 
 SHARED = -1  # the label of a coordinate that belongs to no one series
 
@@ -19,12 +20,16 @@ class Dense:
 
 @dataclass(frozen=True)
 class Metric:
-    """Before the blocks' factors apply, their coordinates are stretched along a few orthonormal `directions`."""
+    """Before the blocks' factors apply, their coordinates are stretched along a few orthonormal `directions`.
+
+    With a `funnel`, which only `Preconditioned` applies, this is a metric on the straightened coordinates.
+    """
 
     variances: Floats  # of every coordinate, and 1 in the dense blocks
     dense: tuple[Dense, ...] = ()
     directions: Floats = field(default_factory=lambda: np.empty((0, 0)))  # (directions, coordinates)
     stretches: Floats = field(default_factory=lambda: np.empty(0))
+    funnel: Funnel | None = None
 
     def _stretched(self, columns: Floats, power: int) -> Floats:
         if not len(self.stretches):

@@ -23,9 +23,22 @@ _DATA = [
     Declaration("matrix", "directions", ("n_free", "n_directions")),
     Declaration("vector", "extra", ("n_directions",)),
 ]
+_FUNNEL_DATA = [
+    *(Declaration("int", name) for name in ("n_sizes", "n_spread")),
+    Declaration("int", "funnel_sizes", ("n_sizes",)),
+    Declaration("int", "funnel_places", ("n_spread",)),
+    Declaration("vector", "funnel_centre", ("n_free",)),
+    *(Declaration("matrix", name, ("n_spread", "n_spread")) for name in ("funnel_basis", "funnel_inverse")),
+    Declaration("matrix", "funnel_slopes", ("n_spread", "n_sizes")),
+]
+_FUNNEL = [
+    "vector[n_spread] log_spreads = funnel_slopes * (free - funnel_centre)[funnel_sizes];",
+    "free[funnel_places] = funnel_centre[funnel_places]",
+    "  + funnel_basis * (exp(log_spreads) .* (funnel_inverse * (free - funnel_centre)[funnel_places]));",
+]
 
 
-def _from_one_vector(blocks: StanBlocks) -> StanBlocks:
+def _from_one_vector(blocks: StanBlocks, funnel: bool) -> StanBlocks:
     """The program, up to its model block, with every parameter read off the vector `standard`."""
     lines = [
         "vector[n_free] moved = standard;",
@@ -33,6 +46,7 @@ def _from_one_vector(blocks: StanBlocks) -> StanBlocks:
         "for (b in 1:n_blocks) moved[edges[b] + 1:edges[b + 1]] =",
         "  factors[edges[b] + 1:edges[b + 1], 1:edges[b + 1] - edges[b]] * moved[edges[b] + 1:edges[b + 1]];",
         "vector[n_free] free = moved[order];",
+        *_FUNNEL * funnel,
     ]
     taken = "0"
     for item in blocks.parameters:
@@ -50,7 +64,7 @@ def _from_one_vector(blocks: StanBlocks) -> StanBlocks:
         taken += f" + {count}"
     standard = Declaration("vector", "standard", ("n_free",))
     moved = replace(blocks, parameters=[standard], transformed=lines + blocks.transformed, generated=[])
-    return moved.extended(data=_DATA)
+    return moved.extended(data=_DATA + _FUNNEL_DATA * funnel, model=["target += sum(log_spreads);"] * funnel)
 
 
 def preconditioned(program: StanProgram, metric: Metric) -> StanProgram:
@@ -68,8 +82,14 @@ def preconditioned(program: StanProgram, metric: Metric) -> StanProgram:
         "extra": metric.stretches - 1,
         "order": np.argsort(sorting) + 1,
     }
+    if funnel := metric.funnel:
+        added |= {"n_sizes": len(funnel.sizes), "funnel_sizes": funnel.sizes + 1}
+        added |= {"n_spread": len(funnel.places), "funnel_places": funnel.places + 1}
+        added |= {
+            f"funnel_{name}": getattr(funnel, name) for name in ("centre", "basis", "inverse", "slopes")
+        }
     assert program.blocks is not None
-    return StanProgram.of(_from_one_vector(program.blocks), {**program.data, **added})
+    return StanProgram.of(_from_one_vector(program.blocks, bool(funnel)), {**program.data, **added})
 
 
 def _sorting(metric: Metric) -> Integers:
@@ -82,15 +102,18 @@ class Preconditioned(InProcess):
     _variant: tuple[Metric, InProcess] | None = None
 
     def nuts(self, block: Block) -> BlockDraws:
-        metric = block.metric
-        if not metric.dense or len(metric.variances) < _LEAST_SIZE:
+        metric, funnel = block.metric, block.metric.funnel
+        if not funnel and (not metric.dense or len(metric.variances) < _LEAST_SIZE):
             return super().nuts(block)
         if self._variant is None or self._variant[0] is not metric:
             self._variant = metric, _Unconstrained(preconditioned(self.program, metric))
-        sorting = _sorting(metric)
-        starts, diagonal = metric.standard(block.starts.T)[sorting].T, Metric(metric.variances[sorting])
+        sorting, straight = _sorting(metric), funnel.spread(block.starts, -1) if funnel else block.starts
+        starts, diagonal = metric.standard(straight.T)[sorting].T, Metric(metric.variances[sorting])
         drawn = self._variant[1].nuts(replace(block, starts=starts, metric=diagonal))
         positions = metric.positions(drawn.positions[..., np.argsort(sorting)].mT).mT
+        if funnel:
+            drawn.statistics["lp"] = drawn.statistics["lp"] - funnel.log_jacobian(positions)
+            positions = funnel.spread(positions)
         return BlockDraws(np.ascontiguousarray(positions), drawn.statistics)
 
 

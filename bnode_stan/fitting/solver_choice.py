@@ -143,7 +143,7 @@ def refined(problem: Problem, error: float, positions: Floats) -> Problem:
         return _tightened(problem)
     period = problem.data.clock.spacing.length
     present = max(round(period / problem.stepping.step), 1)
-    wanted = max(math.ceil(present * min((2 * error / MOST_ERROR) ** 0.25, 4)), present + 1)
+    wanted = max(math.ceil(present * min((4 * error / MOST_ERROR) ** 0.25, 4)), present + 1)
     if wanted <= _FINEST:
         return problem.stepped(step=period / wanted)
     return problem.stepped(method="bdf" if is_stiff(problem, positions) else "rk45")

@@ -1,9 +1,13 @@
 """NUTS on a fit's program."""
 
-from bnode_stan.arrays import Floats
+import numpy as np
+
+from bnode_stan.arrays import Floats, Integers
 from bnode_stan.engines.cmdstan import Compiled, require_cmdstan
+from bnode_stan.engines.metric import Metric
 from bnode_stan.engines.preconditioned import Preconditioned
 from bnode_stan.fitting.methods.base import Sampling
+from bnode_stan.model.expressions import names
 from bnode_stan.model.model import Model
 from bnode_stan.problem.problem import Problem
 from bnode_stan.program.fit import fit_program
@@ -14,6 +18,18 @@ from bnode_stan.samplers.nuts.metric_adaptation import first_metric
 from bnode_stan.samplers.runner import Run
 from bnode_stan.samplers.settings import Nuts
 from bnode_stan.samplers.stan_targets import StanTarget
+
+_MOST_SIZES = 4
+
+
+def _noise_sizes(problem: Problem, metric: Metric) -> Integers | None:
+    """The coordinates of the unknown sizes of the process noise, unless the path is too large for one block."""
+    system, layout = problem.system, ParameterLayout(problem)
+    if not system.noise or [len(group.places) for group in metric.dense] != [1]:
+        return None
+    chosen = sorted(names(*system.noise.sizes.values()))
+    single = [x for x in chosen if x in system.parameters and not problem.shape_of(x)]
+    return np.array([layout.mask([x]).argmax() for x in single[:_MOST_SIZES]]) if single else None
 
 
 class NutsSampling(Sampling):
@@ -38,7 +54,8 @@ class NutsSampling(Sampling):
         )
         engine, target.groups = Compiled(program) if compiled else Preconditioned(program), layout.groups()
         metric = first_metric(layout.loose(), None if compiled else layout.series())
-        chains = NutsChains(engine, target, self.settings, self.cores, starts, metric, shown)
+        sizes = None if compiled or copy else _noise_sizes(problem, metric)
+        chains = NutsChains(engine, target, self.settings, self.cores, starts, metric, shown, sizes)
         if self._chains:
             chains.take_over(self._chains)
         warmup, self._chains = None if self._chains else self.plan.warmup, chains

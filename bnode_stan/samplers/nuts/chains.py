@@ -1,14 +1,17 @@
 """Stan's NUTS, run in blocks, with a metric that all chains learn together."""
 
 from collections.abc import Callable
+from dataclasses import fields, replace
 
 import numpy as np
 from numpy.random import Generator
 
-from bnode_stan.arrays import Floats
+from bnode_stan.arrays import Floats, Integers
+from bnode_stan.engines.funnel import Funnel
 from bnode_stan.engines.metric import Dense, Metric
 from bnode_stan.engines.protocol import SAMPLER_STATISTICS, Block, BlockDraws, Engine
 from bnode_stan.samplers.draws import Draws
+from bnode_stan.samplers.nuts.funnels import Straightened, find_funnel
 from bnode_stan.samplers.nuts.metric_adaptation import (
     at_starts,
     first_metric,
@@ -39,7 +42,8 @@ def _too_divergent(block: BlockDraws) -> bool:
 class NutsChains:
     """A sampler for `Run`. The engine samples, and the target serves to measure curvature.
 
-    `shown` turns the sampled positions into those that are handed out, if they differ.
+    `shown` turns the sampled positions into those that are handed out, if they differ. `sizes` are the
+    coordinates of any noises' sizes, whose funnel is straightened; the engine must then be `Preconditioned`.
     """
 
     default_warmup = 130
@@ -55,7 +59,9 @@ class NutsChains:
         starts: Floats,
         metric: Metric | None = None,
         shown: Shown | None = None,
+        sizes: Integers | None = None,
     ) -> None:
+        self._sizes = sizes
         self._shown = shown or (lambda positions: positions)
         self._engine, self._target, self._settings, self._cores = engine, target, settings, cores
         self._workers = Workers(cores)
@@ -97,7 +103,7 @@ class NutsChains:
             fewer = max(allowed / (2 if block.statistics["diverging"].mean() < 0.05 else 4), 0.05)
             self._acceptance, self._step = 1 - fewer, self._step * np.sqrt(fewer / allowed)
         if not last:
-            self._learn(block, rng)
+            self._learn(block, rng, settled=stage > 1)
 
     def _tune(self, rng: Generator, length: int, depth: int, afresh: bool) -> BlockDraws:
         """About `length` iterations that tune the step, and the later ones' draws.
@@ -119,20 +125,26 @@ class NutsChains:
             self._step = next_step(blocks[-1], later, self._acceptance)
         return later
 
-    def _learn(self, block: BlockDraws, rng: Generator) -> None:
+    def _learn(self, block: BlockDraws, rng: Generator, settled: bool) -> None:
         levels = block.statistics["lp"].mean(axis=1)
         # A chain this far below the best is stuck where there is no mass, and would spoil the metric.
         sound = levels > levels.max() - 20 - 4 * np.sqrt(self._target.size / 2)
         self.positions[~sound] = rng.choice(block.positions[levels.argmax()], (~sound).sum())
         self._moved = self._moved | ~sound
-        positions = block.positions[sound]
+        positions, target, funnel = block.positions[sound], self._target, None
+        if settled and self._sizes is not None:
+            funnel = find_funnel(target, self.metric, self._sizes, positions, self._workers)
+        if funnel:
+            positions, target = funnel.spread(positions, -1), Straightened(target, funnel)
         gradients = self._workers.share(
-            lambda chain: [self._target.log_density_gradient(position)[1] for position in chain],
+            lambda chain: [target.log_density_gradient(position)[1] for position in chain],
             list(positions),
         )
-        curved = from_curvature(self._target, self.metric, positions[:4, -1], self._workers)
+        curved = from_curvature(target, self.metric, positions[:4, -1], self._workers)
         corrected = from_draws(curved, positions, np.array(gradients))
-        self.metric = with_slow_directions(self._target, corrected, positions[:4, -1], self._workers)
+        self.metric = replace(
+            with_slow_directions(target, corrected, positions[:4, -1], self._workers), funnel=funnel
+        )
 
     def _block(self, rng: Generator, warmup: int, draws: int, depth: int) -> BlockDraws:
         seed = int(rng.integers(1, 2**31))
@@ -159,7 +171,9 @@ class NutsChains:
         return {"positions": taken[:, -1, :size], "statistics": taken[:, -1, size:], "gradients": spent}
 
     def state(self) -> Arrays:
+        funnel = self.metric.funnel
         return {
+            **{f"funnel_{x.name}": getattr(funnel, x.name) for x in fields(Funnel) if funnel},
             "positions": self.positions,
             **{f"factors{i}": group.factors for i, group in enumerate(self.metric.dense)},
             "variances": self.metric.variances,
@@ -175,7 +189,11 @@ class NutsChains:
     def restore(self, state: Arrays) -> None:
         self.positions, self._waiting, self._moved = state["positions"], state["waiting"], state["moved"]
         dense = (Dense(group.places, state[f"factors{i}"]) for i, group in enumerate(self.metric.dense))
-        self.metric = Metric(state["variances"], tuple(dense), state["directions"], state["stretches"])
+        parts = [state[key] for x in fields(Funnel) if (key := f"funnel_{x.name}") in state]
+        funnel = Funnel(*parts) if parts else None
+        self.metric = Metric(
+            state["variances"], tuple(dense), state["directions"], state["stretches"], funnel
+        )
         self._step, self._acceptance, self._warmup_gradients, self._cuts, self._longest = map(
             float, state["tuning"]
         )
