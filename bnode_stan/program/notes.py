@@ -60,21 +60,25 @@ def explained(blocks: StanBlocks, parts: Parts) -> StanBlocks:
     def noted(item: Declaration) -> Declaration:
         return replace(item, note=item.note or notes.get(item.name, ""))
 
-    rows = [symbols.of("x", state) for state in system.states]
-    rows += [symbols.of("total", flow.name) for flow in system.counted_flows]
+    first = [symbols.of("x", state) for state in system.states]
+    first += [symbols.of("total", flow.name) for flow in system.counted_flows]
     heading = [
         blocks.heading,
         "It is written for speed. `bnode export --plain` writes one to read and to edit.",
     ]
-    heading += textwrap.wrap(f"A path's first rows are {', '.join(rows)}.", 110)
+    heading += textwrap.wrap(f"A path's first rows are those of {', '.join(first)}.", 110)
     heading += [_FLOORS] * (bool(system.flows) and not parts.solve.adaptive) + [_NETWORKS] * bool(
         system.networks
     )
     named = ["// The states and derived quantities by name: at each point, and in the forecast."]
     for prefix, p, switch in (("path", "", "generate"), ("ahead", FUTURE, "forecast")):
-        each = [symbols.of(prefix, name) for name in system.reported]
-        named += [f"row_vector[{switch} * {p}n_points] {name};" for name in each]
-        named += braced(f"if ({switch})", [f"{name} = {p}states[{row}];" for row, name in enumerate(each, 1)])
+        filled = []
+        for name, rows in symbols.rows(system.reported).items():
+            cells, width = system.count([name]), f"{switch} * {p}n_points"
+            kind = f"matrix[{cells}, {width}]" if system.groups.shape(name) else f"row_vector[{width}]"
+            named.append(f"{kind} {symbols.of(prefix, name)};")
+            filled.append(f"{symbols.of(prefix, name)} = {p}states[{rows}];")
+        named += braced(f"if ({switch})", filled)
     return replace(blocks, heading="\n".join(heading), data=list(map(noted, blocks.data))).extended(
         generated=named
     )

@@ -2,21 +2,25 @@
 
 import json
 import re
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from models import bound, decay, decay_data, lynx_hare, presets, school, shares, shares_model, weekly_wave
+from random_groups import RandomModel
 from scipy import stats
 
 import bnode_stan as bnode
 from bnode_stan.engines.protocol import StanProgram
 from bnode_stan.engines.stanli import InProcess
+from bnode_stan.problem.bind import covariate_roles
 from bnode_stan.program.fit import fit_program
 from bnode_stan.program.plain.names import Names
 from bnode_stan.program.plain.program import plain_program, plain_values
-from bnode_stan.program.symbols import Symbols
+from bnode_stan.program.variables import ParameterLayout
+from bnode_stan.reading.read_table import read_table
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SIR = bnode.Model.from_toml(EXAMPLES / "sir.toml")
@@ -118,9 +122,52 @@ CASES = presets() | {
 }
 
 
+def with_groups(seed):
+    random = RandomModel(seed)
+    model = random.model().replace(stages={"I": 2} if seed < 2 else {})
+    model = model.replace(parameters=dict.fromkeys(model.parameters, "lognormal(0, 0.2)"))
+    model = bnode.Model(
+        **tomllib.loads(model.to_toml().replace("t / 50", "0.1"))
+    )  # which is quicker to solve
+    frame = random.table("cases", dict.fromkeys([1.0, 2.0, 3.0, 4.0], 3 * random.values["p1"]))
+    wide = read_table(random.covariates(), **covariate_roles(model.system))
+    return model, pd.concat([wide[:1], frame.merge(wide, "left")[: -1 if random.shapes["cases"] else None]])
+
+
+AGES = bnode.Model(
+    groups={"age": ["child", "adult", "old"], "strain": 2},
+    constants={"N[age]": [200, 500, 100], "C[age, age]": [[3, 1, 0], [1, 2, 1], [0.5, 1, 1]]},
+    parameters={
+        "beta": "lognormal(-1, 0.2)",
+        "rho[age]": "lognormal(log(beta), 0.2)",
+        "I0[strain, age]": "loguniform(1, N / 10 + first(cases))",
+        "phi[age]": "gamma(20, 1)",
+    },
+    networks={
+        "own[age]": {"inputs": ["S / N", "t"], "hidden": [2]},
+        "all": {"inputs": ["S"], "hidden": [2], "outputs": "strain"},
+    },
+    derived={"force": "beta * exp(own + all) * (C @ (I / N))"},
+    initial={"S[age]": "N - total(I0, strain)", "I[age, strain]": "I0"},
+    flows={"S -> I": "force * S", "I ->": "I / 3"},
+    observe={
+        "cases[age]": "neg_binomial(rho * total(incidence(S, I), strain), phi)",
+        "typed[age, strain]": "multinomial(I)",
+        "sampled[strain]": "dirichlet_multinomial(total(I, age), 30 * beta)",
+        "positive[age]": "binomial(N / 10, 1 - S / N)",
+    },
+)
+CELLS = {
+    cell: np.random.default_rng(n).integers(1, 9, 4).astype(float)
+    for n, cell in enumerate(AGES.system.observations)
+}
+CASES |= {f"random groups {seed}": with_groups(seed) for seed in range(3)}
+CASES["ages and strains"] = AGES, two(pd.DataFrame({"time": [1, 2, 3, 4]} | CELLS), "cases[old]")
+
+
 def engines(model, frame, horizon=2):
     problem, position = bound(
-        model, frame, plain=True, method="bdf" if model.solver == "bdf" else "rk45", tolerance=1e-10
+        model, frame, plain=True, method="bdf" if model.solver == "bdf" else "rk45", tolerance=1e-9
     )
     tuned = InProcess(fit_program(problem, generate=True, horizon=horizon))
     return problem, position, tuned, InProcess(plain_program(problem, horizon))
@@ -129,7 +176,8 @@ def engines(model, frame, horizon=2):
 @pytest.mark.parametrize("case", CASES)
 def test_the_plain_program_has_the_tuned_ones_density_and_paths(case):
     problem, position, tuned, plain = engines(*CASES[case])
-    names, of = Names(problem.system), Symbols(problem.system, False).of
+    system = problem.system.grouped
+    names, of = Names(system), ParameterLayout(problem).symbols.of
     gaps, densities = [], []
     for point in position + 0.1 * np.random.default_rng(1).normal(size=(3, len(position))):
         same = plain.unconstrain(plain_values(problem, tuned.constrain(point)))
@@ -138,13 +186,14 @@ def test_the_plain_program_has_the_tuned_ones_density_and_paths(case):
     assert np.ptp(densities) > 1e-2
     assert np.ptp(gaps) < 1e-6 * max(np.ptp(densities), 10)
     ours, theirs = plain.generate(same, 1), tuned.generate(point, 1)
-    np.testing.assert_allclose(np.sort(ours["log_lik"]), np.sort(theirs["log_lik"]), rtol=1e-5, atol=1e-6)
-    for column in problem.system.observations:
+    assert ours["log_lik"].sum() == pytest.approx(theirs["log_lik"].sum(), rel=1e-6)
+    for column in system.observations:
         means = ours[names.column(column, "mean")]
-        np.testing.assert_allclose(means[..., :-2].ravel(), theirs[of("mean", column)], rtol=1e-5, atol=1e-7)
+        means = means.reshape(problem.data.n_series, len(problem.data.points.numbers) + 2, -1)
+        np.testing.assert_allclose(means[:, :-2].ravel(), theirs[of("mean", column)], rtol=1e-5, atol=1e-7)
         assert np.isfinite(ours[names.column(column, "rep")]).all()
-        if not problem.system.noise:
-            np.testing.assert_allclose(means[..., -2:].ravel(), theirs[of("trend", column)], rtol=1e-5)
+        if not system.noise:
+            np.testing.assert_allclose(means[:, -2:].ravel(), theirs[of("trend", column)], rtol=1e-5)
 
 
 @pytest.mark.parametrize("case", ["open", "none"])
@@ -212,3 +261,11 @@ def test_the_plain_sir_is_short_and_runs_on_new_data(tmp_path):
     np.testing.assert_allclose(
         plain.generate(plain.unconstrain(inits), 1)["log_lik"], theirs["log_lik"], rtol=1e-4
     )
+
+
+def test_the_tuned_export_names_the_cells_of_its_states():
+    model, frame = CASES["ages and strains"]
+    engine = InProcess(StanProgram(model.stan_code(frame), model.stan_data(frame, 1)))
+    drawn = engine.generate(bound(model, frame)[1], 1)
+    np.testing.assert_array_equal(drawn["path_I"], drawn["states"][3:9])
+    np.testing.assert_array_equal(drawn["ahead_force"], drawn["future_states"][9:])

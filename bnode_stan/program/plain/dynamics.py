@@ -1,14 +1,16 @@
 """The functions of a plain program: the networks, the right-hand side, and the events."""
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bnode_stan.engines.blocks import braced
-from bnode_stan.model.expressions import Expression, Name, total
+from bnode_stan.model.expressions import Expression, Name, Shape, call, total
 from bnode_stan.model.networks import Network
 from bnode_stan.model.system import TIME_NAME, Event
 from bnode_stan.program.plain.names import Names
-from bnode_stan.program.plain.scope import SCALES, Scope, network_arguments
+from bnode_stan.program.plain.scope import SCALES, Scope, network_arguments, solved_names
+from bnode_stan.program.plain.shapes import Shapes
 
 _ACTIVATIONS = {
     "tanh": "tanh({})",
@@ -48,7 +50,9 @@ class Function:
         }
 
     def definition(self, body: list[str]) -> list[str]:
-        declared = ["real t", "vector state", *(f"real {self.names.of(name)}" for name in self._read)]
+        shapes = Shapes(self.names.system.groups)
+        items = [shapes.declared(self.names.of(name), shapes.groups.shape(name)) for name in self._read]
+        declared = ["real t", "vector state", *(f"{item.kind} {item.name}" for item in items)]
         declared += [f"{kind} {name}" for name, kind in self._weights.items()]
         return braced(f"vector {self.name}({', '.join(declared)})", body)
 
@@ -101,39 +105,54 @@ def _rhs(names: Names) -> list[str]:
     system, scope = names.system, Scope(names, "state")
     for state in filter(system.mentioned(*system.rates).__contains__, system.states):
         scope.value(state)
+    noises = {flow.noise for flow in system.noisy_flows}
     for flow in system.flows:
-        noisy = any(flow.noise == other.noise for other in system.noisy_flows)
-        rate = f"{scope.text(flow.rate, 2)} * exp({names.of(flow.noise)})" if noisy else scope.text(flow.rate)
-        scope.define(flow.name, rate)
+        rate = flow.rate * call("exp", Name(flow.noise)) if flow.noise in noises else flow.rate
+        scope.define(flow.name, scope.filled(rate, flow.groups), flow.groups)
     changes = []
     for state in system.states:
-        change = total(Name(flow.name) for flow in system.flows if flow.target == state)
+        change = total(x.entering(Name(x.name), scope.groups) for x in system.flows if x.target == state)
         for flow in (flow for flow in system.flows if flow.source == state):
-            change -= Name(flow.name)
-        scope.define(f"d{state}/dt", scope.text(system.equations.get(state, change)))
-        changes.append(Name(f"d{state}/dt"))
-    returned = scope.vector([*changes, *(Name(flow.name) for flow in system.counted_flows)])
+            change -= flow.leaving(Name(flow.name), scope.groups)
+        shape = system.groups.shape(state)
+        changes.append(
+            scope.define(f"d{state}/dt", scope.filled(system.equations.get(state, change), shape), shape)
+        )
+    returned = scope.stacked([*changes, *(Name(flow.name) for flow in system.counted_flows)])
     counted = ", ".join(names.of(flow.name) for flow in system.counted_flows)
-    order = ", ".join(map(names.of, system.states)) + f", and then the running total of {counted}" * bool(
-        counted
-    )
+    order = ", ".join(map(names.of, system.states)) + f", and the running total of {counted}" * bool(counted)
+    comment = textwrap.wrap(f"The right-hand side of the ODE. Its states are {order}.", 105)
     return [
-        f"// The right-hand side of the ODE. Its states are {order}.",
+        *(f"// {line}" for line in comment),
         *rhs(names).definition([*scope.lines, f"return {returned};"]),
     ]
 
 
 def _event(function: Function, event: Event) -> list[str]:
     system, scope = function.names.system, Scope(function.names, "state")
-    after = {state: f"state[{place}]" for place, state in enumerate(system.states, 1)}
+    after = {name: scope.part("state", name) for name in solved_names(system)}
     for state, tree in event.values.items():
-        scope.define(new := f"{state}: after", scope.text(tree))
+        shape = system.groups.shape(state)
+        new = scope.shapes.flat(
+            scope.text(scope.define(f"{state}: after", scope.filled(tree, shape), shape)), shape
+        )
         if state in system.flowing:  # it may be emptied, to within rounding
-            overdrawn = f"if (!({scope.value(new)} >= -1e-9 * abs({after[state]})))"
-            scope.lines += braced(overdrawn, ['reject("an event makes a compartment negative");'])
-        after[state] = f"fmax({scope.value(new)}, 0)" if state in system.flowing else scope.value(new)
-    totals = [f"state[{len(after) + number}]" for number in range(1, len(system.counted_flows) + 1)]
+            left = f"{new} + 1e-9 * abs({after[state]})"
+            scope.lines += refusal([(left, shape)], "an event makes a compartment negative")
+            new = f"({new} + abs({new})) / 2"
+        after[state] = new
+    returned = scope.shapes.stacked((text, system.groups.shape(name)[:1]) for name, text in after.items())
     return [
         "// The states just after an event, from those just before it.",
-        *function.definition([*scope.lines, f"return [{', '.join([*after.values(), *totals])}]';"]),
+        *function.definition([*scope.lines, f"return {returned};"]),
     ]
+
+
+def refusal(amounts: list[tuple[str, Shape]], reason: str = "a compartment is negative") -> list[str]:
+    """Lines that reject the draw if any of the amounts, which are numbers or vectors, is negative."""
+    rejection = [f'reject("{reason}");']
+    if not any(shape for _, shape in amounts):
+        return braced(f"if ({' || '.join(f'{x} < 0' for x, _ in amounts)})", rejection) * bool(amounts)
+    each = [f"min({x})" if shape else x for x, shape in amounts]
+    lowest = f"min([{', '.join(each)}])" if len(each) > 1 else each[0]
+    return braced("", [f"real lowest = {lowest};", *braced("if (lowest < 0)", rejection)])

@@ -14,10 +14,10 @@ simplex static struct sum_to_zero_matrix sum_to_zero_vector target then transfor
 until upper var vector void while"""
 _OURS = """
 abs_tol after_t0 all_times arrived count_mean covariate_row covariate_times distinct_times edges future_edges
-future_times grid interval interval_edges is_among latest_marks log_lik marks max_steps n_all n_covariate_times
-n_fitted n_future n_future_intervals n_grid n_intervals n_restarts n_series n_terms n_times noise_kept noise_sd
-noise_unit noisy_states path place probability rel_tol restarts rhs robust_counts row row_times series start state
-step t t0 temperature term terms times value whole"""
+future_times grid interval interval_edges is_among latest_marks log_lik lowest marks max_steps n_all
+n_covariate_times n_fitted n_future n_future_intervals n_grid n_intervals n_restarts n_series n_terms n_times
+noise_kept noise_sd noise_unit noisy_states path place probability rel_tol restarts rhs robust_counts row row_times
+series shares split start state step t t0 temperature term terms times value whole"""
 _SUFFIX = re.compile(r"(^|_)(lp|lpdf|lpmf|lupdf|lupmf|l?c?cdf|rng|jacobian)$")
 
 
@@ -41,7 +41,8 @@ class Names:
         self.system = system
         self._given: dict[tuple[str, str], str] = {(TIME_NAME, ""): "t"}
         self._taken = {*_KEYWORDS.split(), *_OURS.split()}
-        own = [*system.parameters, *system.constants, *system.reported, *system.covariates]
+        constants = [name.partition("[")[0] for name in system.constants]
+        own = [*system.parameters, *constants, *system.groups.labels, *system.reported, *system.covariates]
         for name in sorted(
             [*own, *(network.name for network in system.networks)], key=lambda x: _spelled(x) != x
         ):

@@ -20,15 +20,16 @@ from bnode_stan.program.plain.dynamics import functions
 from bnode_stan.program.plain.names import Names
 from bnode_stan.program.plain.noise import noise_of
 from bnode_stan.program.plain.scope import SCALES, Scope
+from bnode_stan.program.plain.shapes import Shapes
 from bnode_stan.program.plain.timeline import Data, Timeline
-from bnode_stan.program.symbols import Symbols
+from bnode_stan.program.variables import ParameterLayout
 
 _SCALE_NOTES = ("the network reads (input - centre) / spread", "", "and its outputs are multiplied by these")
 
 
 def plain_program(problem: Problem, horizon: int = 0) -> StanProgram:
     """For a problem with an adaptive solver. With a `horizon`, the generated quantities hold a forecast."""
-    system = problem.system
+    system = problem.system.grouped
     timeline = Timeline(problem, Names(system), problem.data.future(system, horizon) if horizon else None)
     noise, columns = noise_of(timeline), [Column(timeline, name) for name in system.observations]
     data = [*timeline.data(), *(item for column in columns for item in column.data())]
@@ -41,9 +42,17 @@ def plain_program(problem: Problem, horizon: int = 0) -> StanProgram:
         *bounds,
     ]
     process = noise.priors() and ["", "// Process noise", *_for_series(timeline, noise.priors())]
-    series = f"\nIts series are {json.dumps(problem.data.series)}." * bool(timeline.series)
+    labels = {"series": problem.data.series} if timeline.series else {}
+    heading = [
+        f"The labels of {timeline.names.of(name) if name in system.groups.labels else name} are {json.dumps(own)}."
+        for name, own in (labels | system.groups.labels).items()
+    ]
+    if any(len(shape) > 2 for shape in system.groups.shapes.values()):
+        heading.append(
+            "With three groups or more, the last gives the columns, and down the rows the first changes fastest."
+        )
     blocks = StanBlocks(
-        f"Written by bnode export --plain. Edit it as you like.{series}",
+        "\n".join(["Written by bnode export --plain. Edit it as you like.", *heading]),
         functions(timeline.names),
         [item for item, _ in data],
         [*parameters, *noise.parameters()],
@@ -57,9 +66,9 @@ def plain_program(problem: Problem, horizon: int = 0) -> StanProgram:
 
 def plain_values(problem: Problem, tuned: Mapping[str, Floats]) -> dict[str, Any]:
     """The plain program's parameters, from those of the tuned program for `problem.plain()`."""
-    system, n_series = problem.system, problem.data.n_series
-    of, symbols = Names(system).of, Symbols(system, n_series > 1)
-    values = {of(name): tuned[symbols.value(name)] for name in system.parameters}
+    system, n_series, layout = problem.system.grouped, problem.data.n_series, ParameterLayout(problem)
+    of, symbols, cells = Names(system).of, layout.symbols, layout.named(tuned)
+    values = {of(name): Shapes(system.groups).gathered(name, cells) for name in system.parameters}
     values |= {of(layer): tuned[symbols.of("w", layer)] for layer in system.weight_priors}
     paths = {of(flow.noise, "raw"): tuned[symbols.of("z", flow.name)].T for flow in system.noisy_flows}
     if system.noisy_states:
@@ -76,7 +85,9 @@ def _for_series(timeline: Timeline, lines: list[str]) -> list[str]:
 
 def _declared(timeline: Timeline, name: str) -> Declaration:
     own = name in timeline.system.per_series | timeline.system.column_scales
-    return Declaration("real", timeline.names.of(name), note=meaning(name)).within(timeline.by_series * own)
+    groups = timeline.system.groups
+    item = Shapes(groups).declared(timeline.names.of(name), groups.shape(name), meaning(name))
+    return item.within(timeline.by_series * own)
 
 
 def _constants(timeline: Timeline, others: list[Expression]) -> Data:
@@ -85,8 +96,11 @@ def _constants(timeline: Timeline, others: list[Expression]) -> Data:
         x for prior in system.parameters.values() for x in (*prior.arguments, prior.lower, prior.upper) if x
     ]
     used = timeline.read | names(*priors, *others)
+    order = {cell: place for place, cell in enumerate(problem.known)}
+    known = {order[first]: name for name in used if (first := system.groups.cells(name)[0]) in order}
     found: Data = [
-        (_declared(timeline, name), value) for name, value in problem.known.items() if name in used
+        (_declared(timeline, name), Shapes(system.groups).gathered(name, problem.known))
+        for _, name in sorted(known.items())
     ]
     for network in system.networks:
         for kind, note in zip(SCALES, _SCALE_NOTES, strict=True):
@@ -111,9 +125,12 @@ def _parameters(timeline: Timeline) -> tuple[list[str], list[Declaration]]:
         item, bounds = _declared(timeline, name), {}
         for side, tree in {"lower": prior.lower, "upper": prior.upper}.items():
             if tree:
-                bounds[side] = Scope(timeline.names, given=timeline.given()).of_data(tree).removesuffix(".0")
+                text = Scope(timeline.names, given=timeline.given()).of_data(tree, system.groups.shape(name))
+                bounds[side] = text.removesuffix(".0")
             if tree and timeline.series and names(tree) & system.column_scales:
-                filled = timeline.for_each_series([f"{of(name, side)}[series] = {bounds[side]};"])
+                shape = system.groups.shape(name)
+                text = Shapes(system.groups).cast(text, shape if system.groups.of(tree) else (), shape)
+                filled = timeline.for_each_series([f"{of(name, side)}[series] = {text};"])
                 prepared += [str(replace(item, name=of(name, side))), *filled]
                 bounds[side] = of(name, side)
         found.append(replace(item, lower=bounds.get("lower"), upper=bounds.get("upper")))
@@ -129,10 +146,15 @@ def _priors(timeline: Timeline) -> list[str]:
     shared: list[str] = []
     own: list[str] = []
     for name, prior in system.parameters.items():
-        value, arguments = scope.value(name), ", ".join(map(scope.of_data, prior.arguments))
+        shape, flat = system.groups.shape(name), scope.shapes.flat
+        value = flat(scope.value(name), shape)
+        arguments = ", ".join(
+            flat(scope.of_data(x, shape), shape * bool(system.groups.of(x))) for x in prior.arguments
+        )
+        logs = f"sum(log({value}))" if shape else f"log({value})"
         line = {
             "flat": f"// {of(name)} has a flat prior.",
-            "loguniform": f"target += -log({value});  // uniform in its log, between its bounds",
+            "loguniform": f"target += -{logs};  // uniform in its log, between its bounds",
             "laplace": f"{value} ~ double_exponential({arguments});",
         }.get(prior.name, f"{value} ~ {prior.name}({arguments});")
         (own if name in system.per_series and timeline.series else shared).append(line)
@@ -154,15 +176,13 @@ def _over_rows(timeline: Timeline, count: str, lines: list[str]) -> list[str]:
 
 
 def _likelihood(timeline: Timeline, columns: list[Column]) -> list[str]:
-    scope, lines = timeline.reading("path"), []
-    for column in columns:
-        terms = column.likelihood(scope, tempered=timeline.problem.power != 1)
-        lines += [*scope.take(), *terms]
+    scope, tempered = timeline.reading("path"), timeline.problem.power != 1
+    lines = [line for column in columns for line in column.likelihood(scope, tempered)]
     return _over_rows(timeline, "n_times", lines)
 
 
 def _one_term_a_row(timeline: Timeline, columns: list[Column]) -> bool:
-    return len(columns) == 1 and columns[0].complete and not timeline.series
+    return len(columns) == 1 and columns[0].one_term_a_row and not timeline.series
 
 
 def _count(timeline: Timeline, columns: list[Column]) -> list[str]:
@@ -173,13 +193,16 @@ def _count(timeline: Timeline, columns: list[Column]) -> list[str]:
 
 
 def _generated(timeline: Timeline, columns: list[Column], continued: list[str]) -> list[str]:
-    system, path, simple = (
-        timeline.system,
-        "whole" if continued else "path",
-        _one_term_a_row(timeline, columns),
-    )
-    scope, shape = timeline.reading(path, stored=True), (*timeline.by_series, timeline.rows)
-    declared = [str(Declaration("real", timeline.names.of(name), shape)) for name in system.reported]
+    system, path = timeline.system, "whole" if continued else "path"
+    scope, simple = timeline.reading(path, stored=True), _one_term_a_row(timeline, columns)
+    items = [
+        scope.shapes.declared(timeline.names.of(name), system.groups.shape(name)) for name in system.reported
+    ]
+    declared = [str(item.within((*timeline.by_series, timeline.rows))) for item in items]
+
+    def store(term: str) -> list[str]:
+        return [f"log_lik[row] = {term};"] if simple else [f"log_lik[term] = {term};", "term += 1;"]
+
     declared += [line for column in columns for line in column.declared()]
     declared.append(f"vector[{'n_times' if simple else 'n_terms'}] log_lik;")
     for name in system.reported:
@@ -187,9 +210,7 @@ def _generated(timeline: Timeline, columns: list[Column], continued: list[str]) 
     lines = scope.take()
     terms: list[str] = []
     for column in columns:
-        drawn, scored = column.generated(
-            scope, path, "log_lik[row] = {};" if simple else "log_lik[term] = {};\nterm += 1;"
-        )
+        drawn, scored = column.generated(scope, path, store)
         lines, terms = lines + drawn, terms + scored
     body = _over_rows(
         timeline, timeline.rows, lines + (braced("if (row <= n_times)", terms) if continued else terms)

@@ -8,13 +8,15 @@ import numpy as np
 
 from bnode_stan.arrays import Floats
 from bnode_stan.engines.blocks import Declaration, braced
+from bnode_stan.model.expressions import ZERO
 from bnode_stan.model.process_noise import NOISE_STEP
 from bnode_stan.model.system import TIME_NAME, System
 from bnode_stan.problem.dataset import Points
 from bnode_stan.problem.problem import Problem
-from bnode_stan.program.plain.dynamics import events, rhs
+from bnode_stan.program.plain.dynamics import events, refusal, rhs
 from bnode_stan.program.plain.names import Names
-from bnode_stan.program.plain.scope import Scope, indexed
+from bnode_stan.program.plain.scope import Scope, indexed, solved_names
+from bnode_stan.program.plain.shapes import Shapes
 from bnode_stan.wording import moment
 
 Data = list[tuple[Declaration, Any]]  # each with its value
@@ -71,7 +73,7 @@ class Timeline:
 
     @property
     def width(self) -> int:
-        return len(self.system.states) + len(self.system.counted_flows)
+        return self.system.count(solved_names(self.system))
 
     @cached_property
     def _restarts(self) -> Floats:
@@ -147,12 +149,7 @@ class Timeline:
             found += _listed(
                 "future_times", self.future.numbers, "to forecast, in order", "max(times)", "n_future"
             )
-        if held := {name: data.covariates[name] for name in self.covariates}:
-            changes = np.unique(np.concatenate([when for x in held.values() for when, _ in x.changes]))
-            found += _listed("covariate_times", changes, "in order. Each value holds until the next")
-            for name, covariate in held.items():
-                values = np.array([covariate.at(series, changes) for series in range(data.n_series)])
-                found.append(self.table(Declaration("real", of(name), ("n_covariate_times",)), values))
+        found += self._covariate_data() if self.covariates else []
         if (rows := self._row_times) is not None:
             found.append(
                 (
@@ -169,6 +166,22 @@ class Timeline:
             found += _listed(
                 "restarts", self._restarts, "so that the solver cannot step over a narrow term in t"
             )
+        return found
+
+    def _covariate_data(self) -> Data:
+        data, groups = self.problem.data, self.system.groups
+        held = {cell: data.covariates[cell] for name in self.covariates for cell in groups.cells(name)}
+        changes = np.unique(np.concatenate([when for x in held.values() for when, _ in x.changes]))
+        values = {
+            cell: [x.at(series, changes) for series in range(data.n_series)] for cell, x in held.items()
+        }
+        found, shapes = (
+            _listed("covariate_times", changes, "in order. Each value holds until the next"),
+            Shapes(groups),
+        )
+        for name in self.covariates:
+            item = shapes.declared(self.names.of(name), groups.shape(name)).within(("n_covariate_times",))
+            found.append(self.table(item, shapes.gathered(name, values)))
         return found
 
     def table(self, item: Declaration, values: Any) -> tuple[Declaration, Any]:
@@ -232,9 +245,13 @@ class Timeline:
     def solved(self, noises: dict[str, str], kick: list[str]) -> list[str]:
         """Fill `path` for one series. `noises` has each flow's array, and `kick` ends an interval of noise."""
         system, scope = self.system, Scope(self.names, given=self.given("t0", "covariate_row[1]"))
-        start = scope.vector(system.initial.values(), zeros=len(system.counted_flows))
+        start = scope.stacked([*system.initial.values(), *[ZERO] * len(system.counted_flows)])
         lines = [*scope.lines, f"vector[{self.width}] start = {start};"]
-        lines += _refusal([f"start[{n}]" for n, x in enumerate(system.states, 1) if x in system.flowing])
+
+        def refused(vector: str, states: list[str]) -> list[str]:
+            return refusal([(scope.part(vector, x), system.groups.shape(x)) for x in states])
+
+        lines += refused("start", [x for x in system.flowing if system.initial[x] != ZERO])
         first = indexed("path", self.series, "1")
         if not self.has_grid:
             every, later = indexed("path", self.series), indexed("path", self.series, "after_t0:")
@@ -249,8 +266,8 @@ class Timeline:
                 *self._onward("path", "1", "n_fitted", noises, kick),
             ]
         overdrawable = [x for x in system.flowing if x not in system.never_negative]
-        places = [str(system.states.index(x) + 1) for x in overdrawable]
-        return lines + _refusal([f"min({indexed('path', self.series, ':', n)})" for n in places])
+        checked = refused(indexed("path", self.series, "step"), overdrawable)
+        return lines + braced(f"for (step in 1:{self._fitted})", checked) * bool(checked)
 
     def continued(self, noises: dict[str, str], kick: list[str]) -> list[str]:
         """Fill `whole` for one series."""
@@ -312,8 +329,3 @@ def _listed(
 def _joined(arrays: list[str]) -> str:
     first, *rest = arrays
     return f"append_array({first}, {_joined(rest)})" if rest else first
-
-
-def _refusal(amounts: list[str]) -> list[str]:
-    negative = " || ".join(f"{amount} < 0" for amount in amounts)
-    return braced(f"if ({negative})", ['reject("a compartment is negative");']) if amounts else []

@@ -21,3 +21,21 @@ real robust_counts_rng(real mu, real phi, real share) {
   real is_faulty = bernoulli_rng(share);
   return sound + is_faulty * (floor((mu + 0.5) * (inv_sqrt(1 - level) - 1)) - sound);
 }
+
+// Shares that add up to 1, and of which none is quite 0.
+vector shares(vector weights) {
+  vector[rows(weights)] positive = (weights + abs(weights)) / 2 + 1e-12;
+  return positive / sum(positive);
+}
+
+// A multinomial draw, as one binomial after another.
+vector split_rng(vector p, int total) {
+  vector[rows(p)] drawn;
+  int left = total;
+  for (i in 1:rows(p)) {
+    int taken = binomial_rng(left, fmin(p[i] / sum(p[i:]), 1));
+    drawn[i] = taken;
+    left -= taken;
+  }
+  return drawn;
+}
