@@ -203,6 +203,7 @@ def _relaxed(model: Model, problem: Problem) -> tuple[Problem, Sketch] | None:
     if (
         system.noise
         or system.flows
+        or system.unstaged is not system
         or system.has_groups
         or problem.stepping.method == "bdf"
         or len(problem.data.points.numbers) < 4

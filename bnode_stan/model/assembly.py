@@ -11,6 +11,7 @@ from bnode_stan.data.frame import cell_name
 from bnode_stan.errors import InputError
 from bnode_stan.model.builder import RESERVED, Builder
 from bnode_stan.model.declarations import without_brackets
+from bnode_stan.model.delays import FILTERS, with_filters
 from bnode_stan.model.events import add_events
 from bnode_stan.model.expressions import (
     ZERO,
@@ -93,7 +94,7 @@ def assemble(description: Description) -> System:
     )
     system = replace(system, per_series=_per_series(system, description))
     _check_matrices(system)
-    return staged(system, description.stages)
+    return with_filters(staged(system, description.stages))
 
 
 def _declare(builder: Builder, description: Description) -> None:
@@ -263,7 +264,7 @@ def _start(builder: Builder, state: str, term: Term | list[Term]) -> Expression:
 
 def _add_observations(builder: Builder, description: Description) -> None:
     scope = builder.scope()
-    scope = replace(scope, lookups={**scope.lookups, "incidence": partial(incidence, builder)})
+    scope = replace(scope, lookups={**scope.lookups, "incidence": partial(incidence, builder)}, forms=FILTERS)
     for column, text in description.observe.items():
         with located(f"observe.{column}", text):
             if column in RESERVED[1:] or column in builder.covariates:

@@ -49,12 +49,16 @@ def refuse_lookalikes(text: str) -> None:
 
 @dataclass(frozen=True)
 class Scope:
-    """What an expression may mention. `lookups` are calls on bare names, such as incidence(S, I)."""
+    """What an expression may mention. `lookups` are calls on bare names, such as incidence(S, I).
+
+    `forms` are further functions of expressions, such as delayed().
+    """
 
     values: Mapping[str, Expression]
     outputs: Mapping[str, list[Expression]] = field(default_factory=dict)
     lookups: Mapping[str, Callable[[list[str]], Expression]] = field(default_factory=dict)
     groups: Groups = field(default_factory=Groups)
+    forms: Mapping[str, Callable[[list[Expression]], Expression]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -210,6 +214,10 @@ def _total(tree: Expression, over: list[str], groups: Groups) -> Expression:
 
 def _function(written: str, arguments: list[Expression], scope: Scope) -> Expression:
     name = _ALIASES.get(written, written)
+    if name in scope.forms:
+        return scope.forms[name](arguments)
+    if name in ("delayed", "average"):
+        raise InputError(f"{name}() belongs under [observe].")
     if name == "incidence":
         raise InputError("incidence() belongs under [observe], in a model with flows.")
     if name not in FUNCTIONS:

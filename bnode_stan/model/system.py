@@ -48,7 +48,7 @@ class Flow:
     target: str | None
     rate: Expression
     part_of: str = ""  # in a system with stages, the name of the model's flow that this one helps to carry
-    within: bool = False  # whether it leads from one stage of a compartment to the next
+    within: bool = False  # whether it leads from one stage of a compartment to the next, or into a delay
     groups: Shape = ()
     source_at: _Labels = ()  # in the source's groups that the flow lacks
     target_at: _Labels = ()
@@ -62,7 +62,9 @@ class Flow:
 
     @cached_property
     def name(self) -> str:
-        return cell_name(f"{self.source} of {self.written}" if self.within else self.written, self.cell)
+        return cell_name(
+            f"{self.source or self.target} of {self.written}" if self.within else self.written, self.cell
+        )
 
     @cached_property
     def incidence(self) -> str:
@@ -222,7 +224,7 @@ class System:
 
     @property
     def unstaged(self) -> "System":
-        """The same model with every compartment in one piece."""
+        """The same model with every compartment in one piece, and observations that have no delay or window."""
         return self._unstaged or self
 
     @property
@@ -347,6 +349,10 @@ class System:
     def counts_incidence(self, column: str) -> bool:
         used = names(*self.observations[column].arguments.values())
         return any(flow.incidence in used for flow in self.flows)
+
+    def holds_new_counts(self, column: str) -> bool:
+        """Unlike an incidence, a mean over the reporting period does not grow with its length."""
+        return self.counts_incidence(column) and self.unstaged.counts_incidence(column)
 
     def networks_in(self, *trees: Expression) -> list[Network]:
         used = names(*trees)

@@ -52,7 +52,7 @@ def columns_of(model: Model) -> list[str]:
 def roles_in(model: Model) -> dict[str, Any]:
     """The arguments that tell `read_table` which columns the model reads, and as what."""
     system = model.system
-    counts = [column for column in system.observations if system.counts_incidence(column)]
+    counts = [column for column in system.observations if system.holds_new_counts(column)]
     roles = {"value": columns_of(model), "counts": counts, "covariates": list(system.covariates)}
     return roles | {"groups": _groups_of_columns(system)}
 
@@ -137,9 +137,11 @@ def _with_way_back(model: Model, frame: pd.DataFrame) -> Model:
 def first_method(model: Model) -> str:
     if model.solver != "auto":
         return model.solver
-    # An adaptive solver's gradient costs the square of the number of states, of which stages and groups make many.
+    # An adaptive solver's gradient costs the square of the number of states, and stages, delays and groups add many.
     system = model.system
-    fixed = system.networks or system.noise or system.stages or system.has_groups or model.step
+    fixed = (
+        system.networks or system.noise or system.unstaged is not system or system.has_groups or model.step
+    )
     return "rk4" if fixed else "rk45"
 
 

@@ -150,7 +150,7 @@ def _series(fit: Fit | ForecasterFit | Fits) -> Iterator[tuple[str, pd.DataFrame
     else:
         system = fit.model.system.grouped
         column, *others = system.observations
-        if others or not system.counts_incidence(column) or system.observations[column].is_shares:
+        if others or not system.holds_new_counts(column) or system.observations[column].is_shares:
             raise InputError(
                 "R_t from a generation time needs one column of new counts. For this model, use outlook."
             )

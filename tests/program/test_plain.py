@@ -51,6 +51,16 @@ CASES = presets() | {
         SIR.replace(observe=COUNTED),
         two(holes(school(), "in_bed").assign(x=0), "x").drop(columns="x"),
     ),
+    "delays and windows": (
+        SIR.replace(
+            observe={
+                "in_bed": "poisson(2 * delayed(incidence(S, I), 1 / gamma, 1.5, 4) + average(incidence(I), 7))",
+                "level": "normal(average(I) + delayed(R, 2, 1), 30)",
+            },
+            process_noise=0.1,
+        ),
+        school(5).assign(level=40),
+    ),
     "stiff and tempered": (SIR.replace(solver="bdf", temperature=3), holes(school(), "in_bed")),
     "network": (bnode.Model.from_toml(EXAMPLES / "school.toml"), school()),
     "weekdays": (bnode.epidemic(), daily()),
@@ -213,6 +223,7 @@ def test_a_model_may_use_any_name_that_stan_or_the_program_does():
         "pooled segments",
         "months",
         "a pulse",
+        "delays and windows",
         "stiff and tempered",
     )
     code = "".join(engines(*CASES[case])[3].program.code for case in cases)

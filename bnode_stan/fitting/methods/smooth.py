@@ -11,6 +11,7 @@ from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.errors import InputError
 from bnode_stan.fitting.methods.density import TemperedSampling
 from bnode_stan.fitting.methods.spline_setup import smoothed
+from bnode_stan.model.delays import has_filters
 from bnode_stan.model.expressions import Name
 from bnode_stan.model.model import Model
 from bnode_stan.problem.problem import Problem
@@ -46,6 +47,10 @@ class SmoothSampling(TemperedSampling):
             )
         if model.groups:
             raise InputError("Smooth functional tempering does not take groups. Use --sampler nuts or pt.")
+        if has_filters(model.system):
+            raise InputError(
+                "Smooth functional tempering does not take delayed() or average(). Use --sampler nuts or pt."
+            )
         if model.events:
             raise InputError(
                 "Smooth functional tempering fits splines, which cannot jump at the model's events. "
