@@ -27,7 +27,8 @@ def plot_learned(
                 over_time(place, output, drawn)
                 place.set_title(series, parse_math=False)
                 continue
-            drawn = slices[label].sel(output=output)
+            # The cells of a shared network come one after another, and all have the same slices.
+            drawn = slices[label].isel(output=list(along).index(output) % slices[label].sizes["output"])
             bands(place, drawn["value"], np.quantile(drawn, BAND_LEVELS, axis=0), BLUE, "Median")
             for beyond in zip(drawn["value"].to_numpy()[[0, -1]], covered[label], strict=True):
                 place.axvspan(*beyond, facecolor="none", edgecolor=GREY, hatch="//", alpha=0.4, linewidth=0)

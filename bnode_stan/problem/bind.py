@@ -165,8 +165,7 @@ def bind_dataset(model: Model, data: Dataset) -> tuple[Problem, Sketch]:
     }
     scales = measure(sketch, sums | model.scales)
     problem = Problem(model.system, data, scales, stepping, plain(model.system), 1 / model.temperature)
-    problem = problem if model.system.has_groups else parameterised(problem, sketch)
-    return problem, _Respread(sketch.system, data, sketch)
+    return parameterised(problem, sketch), _Respread(sketch.system, data, sketch)
 
 
 @dataclass(frozen=True)

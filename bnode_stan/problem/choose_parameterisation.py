@@ -34,23 +34,26 @@ def parameterised(problem: Problem, sketch: Sketch) -> Problem:
 
 
 def _flow_noise(problem: Problem) -> FlowNoise:
-    """A long series of counts determines the one flow that it shows. Measurements determine every flow."""
-    system, data, flows = problem.system, problem.data, problem.system.noisy_flows
+    """A long series of counts determines the one flow that it shows. Measurements determine every flow.
+
+    The cells of a flow with groups share its noise, so the counts determine their total.
+    """
+    system, data, flows = problem.system.grouped, problem.data, problem.system.noisy_flows
     if any(np.isnan(values).all() for values in data.values.values()):  # as in a simulation
         return FlowNoise()
-    shown = {column: names(seen.centre) for column, seen in system.observations.items() if seen.counts}
+    shown = {x: names(seen.centre) for x, seen in system.observations.items() if seen.counts and not seen.is_shares}
     pairs = [(flow, column) for flow in flows for column in shown if flow.incidence in shown[column]]
     pairs += [(flow, column) for flow in flows for column in shown if flow.target in shown[column]]
     pairs += [(flows[0], column) for column in shown]
     if not pairs:
-        return FlowNoise(tuple(flows))
+        return FlowNoise(() if system.groups else tuple(flows))
     flow, column = pairs[0]
     if (
         flow.source and flow.source not in system.compartments
     ):  # a last stage starts empty, with no log amount
         return FlowNoise()
     periods = np.diff(np.append(data.start, problem.knots)) / data.clock.spacing.length
-    smooth = Sketch(system, data).positive(column)
+    smooth = np.sum(list(map(Sketch(problem.system, data).positive, system.cells_of(column))), axis=0)
     amounts = np.array([np.interp(problem.knots, data.points.numbers, row) * periods for row in smooth]).T
     centred = FlowNoise((flow,), column, amounts)
     return centred if centred.pinned.sum() >= _LEAST_PINNED * data.n_series else FlowNoise()

@@ -8,6 +8,7 @@ import numpy as np
 from bnode_stan.arrays import Floats
 from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import Expression, Name, evaluate, names
+from bnode_stan.model.groups import split_key
 from bnode_stan.model.networks import Network
 from bnode_stan.model.process_noise import NOISE_STEP
 from bnode_stan.model.structure import is_infection, linear_use
@@ -156,7 +157,8 @@ def typical_values(sketch: Sketch, scales: Scales) -> dict[str, Any]:
         elif start > everyone / 2 and (system.closed_groups or state in infected):
             values[state] = start * (1 - 0.9 * ramp)
         elif counted:
-            values[state] = sketch.positive(counted[0]).ravel()
+            alike = [column for column in counted if split_key(column)[1] == split_key(state)[1]]
+            values[state] = sketch.positive((alike or counted)[0]).ravel()
         else:
             values[state] = max(start, 1e-3 * everyone) * (1 - ramp) + 0.5 * everyone * ramp
     return values

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bnode_stan.engines.blocks import Declaration, braced
-from bnode_stan.model.expressions import ONE, Expression, Name, call, evaluate, names, total
+from bnode_stan.model.expressions import ONE, Expression, Name, Shape, call, evaluate, names, total
 from bnode_stan.model.process_noise import memory
 from bnode_stan.model.structure import hazard, is_infection
 from bnode_stan.model.system import Flow
@@ -15,6 +15,7 @@ from bnode_stan.problem.parameterisation import FlowNoise
 from bnode_stan.problem.problem import Problem
 from bnode_stan.problem.scales import typical_values
 from bnode_stan.problem.sketch import Sketch
+from bnode_stan.program.cells import CellDialect
 from bnode_stan.program.expressions import Dialect
 from bnode_stan.program.networks import network_values
 from bnode_stan.program.paths.exact import FUTURE, ExactPath, Solved
@@ -81,11 +82,11 @@ class FlowNoisePath(ExactPath):
         values = {of("z", flow): np.zeros(shape) for flow in self.noisy}
         for flow in form.centred:
             typical = typical_values(sketch, problem.scales)
-            typical |= self.system.even_stages(typical)
+            typical |= problem.system.even_stages(typical)
             if form.column and form.amounts is not None:
                 share = 1.0 if self.system.counts_incidence(form.column) else 0.3
                 if is_infection(self.system, flow):
-                    share /= float(np.max(typical[str(flow.source)])) or 1
+                    share /= sum(float(np.max(typical[x])) for x in self.system.groups.cells(str(flow.source))) or 1
                 values[of("z", flow.name)] = form.pinned * np.log(form.amounts * share)
             else:
                 usual = float(np.median(np.abs(evaluate(hazard(flow), typical))))
@@ -172,19 +173,28 @@ class FlowNoisePath(ExactPath):
         for to first order about the balance of inflow and outflow. That keeps the recursion stable.
         """
         of, kind, times = self.symbols.of, dialect.type, dialect.times
-        exits = total(other.rate for other in self.system.flows if other.source == flow.target)
-        lines = [*network_values(dialect, [flow.rate, exits]), f"{kind} pin = pinned[{at}];"]
+        groups = self.system.groups
+
+        def whole(tree: Expression, shape: Shape) -> Expression:
+            return groups.summed(groups.spread(tree, shape), shape)
+
+        def members(state: str | None) -> str:
+            return dialect.text(whole(Name(str(state)), groups.shape(str(state))), 4)
+
+        rate, cells = whole(flow.rate, flow.groups), CellDialect(self.symbols, dialect.width, dialect.series)
+        exits = total(whole(x.rate, x.groups) for x in self.system.flows if x.source == flow.target)
+        lines = [*cells.networks([rate, exits]), f"{kind} pin = pinned[{at}];"]
         amount = given = f"{of('noise', flow.name)}[{at}]"
         if is_infection(self.system, flow):  # as a share of those left, who can then never be overdrawn
-            amount = f"({amount} + log({dialect.text(Name(str(flow.source)))}))"
+            amount = f"({amount} + log({members(flow.source)}))"
         if flow.target and names(exits) and flow.target in names(flow.rate):
             lines += [
                 f"{kind} leaving = span[event[k]] * ({dialect.full(exits)});",
-                f"{kind} damping = 1 + 0.5 * leaving {dialect.over} {dialect.text(Name(flow.target))};",
+                f"{kind} damping = 1 + 0.5 * leaving {dialect.over} {members(flow.target)};",
             ]
             amount = f"log(leaving) + ({amount} - log(leaving)) {dialect.over} damping"
             lines.append(record.format(row=self.rows, value=f"-pin {times} log(damping)"))
-        centred = f"{amount} - log(span[event[k]] * ({dialect.full(flow.rate)}))"
+        centred = f"{amount} - log(span[event[k]] * ({dialect.full(rate)}))"
         standardised = f"keep * log({of('boost', flow.name)}) + kick * {given}"
         return [
             *lines,
