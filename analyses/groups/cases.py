@@ -33,7 +33,12 @@ def grouped(count: int, stages: dict[str, int] | None = None) -> bnode.Model:
         parameters=PRIORS,
         stages=stages or {},
         initial={"S[age]": "N - seed", "E[age]": 0, "I[age]": "seed", "R[age]": 0, "V[age]": 0},
-        flows={"S -> E": "beta / N * S * (C @ I)", "E -> I": "E / 3", "I -> R": "I / 4", "S -> V": "ve * vax * S"},
+        flows={
+            "S -> E": "beta / N * S * (C @ I)",
+            "E -> I": "E / 3",
+            "I -> R": "I / 4",
+            "S -> V": "ve * vax * S",
+        },
         observe={"cases[age]": "neg_binomial(rho * incidence(S, E), phi)"},
     )
 

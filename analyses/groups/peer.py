@@ -13,12 +13,15 @@ import numpy as np
 import numpyro
 from arviz_stats.base import array_stats
 from numpyro import distributions
-from numpyro.infer import init_to_median
 from numpyro.infer.hmc import hmc
-from numpyro.infer.util import initialize_model
+from numpyro.infer.util import potential_energy
+from scipy.optimize import minimize
+from scipy.special import expit
 
 jax.config.update("jax_enable_x64", True)
-CHAINS, WARMUP, BLOCK, MOST_DRAWS = 4, 200, 50, 3000
+numpyro.enable_validation(False)
+CHAINS, WARMUP, BLOCK, MOST_DRAWS = 4, 100, 50, 3000
+NAMES = "beta", "seed", "rho", "ve", "phi"
 FOLDER, SEED, SOLVE = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
 CONSTANTS = tomllib.loads((FOLDER / "model.toml").read_text())["constants"]
 N, CONTACTS = CONSTANTS["N"], jnp.array(CONSTANTS["C[age, age]"])
@@ -29,7 +32,9 @@ TIMES, CASES, CAMPAIGN = TABLE[:, 0], TABLE[:, 2:].astype(int), 56.0
 def field(y: Any, beta: Any, vaccination: Any) -> Any:
     """S, E, I and the infections so far. Nothing reads R or V, so they are left out."""
     infections = beta / N * y[0] * (CONTACTS @ y[2])
-    return jnp.stack([-infections - vaccination * y[0], infections - y[1] / 3, y[1] / 3 - y[2] / 4, infections])
+    return jnp.stack(
+        [-infections - vaccination * y[0], infections - y[1] / 3, y[1] / 3 - y[2] / 4, infections]
+    )
 
 
 def adaptive(start: Any, beta: Any, ve: Any) -> Any:
@@ -95,18 +100,34 @@ def converged(draws: np.ndarray) -> bool:
     return bool(array_stats.rhat(draws).max() <= 1.02 and np.min(sizes) >= 400)
 
 
-def main() -> None:
-    """NUTS with a dense metric, compiled once for all the chains."""
-    first, *keys = jax.random.split(jax.random.key(SEED), CHAINS + 1)
-    start, potential, constrain, _ = initialize_model(
-        first, model, init_strategy=init_to_median, validate_grad=False
+def potential(position: Any) -> Any:
+    return potential_energy(model, (), {}, dict(zip(NAMES, position, strict=True)))
+
+
+def mode_and_covariance() -> tuple[np.ndarray, np.ndarray]:
+    """From the priors' medians. Adapting a metric in warm-up instead takes several times as long."""
+    slope = jax.jit(jax.value_and_grad(potential))
+    medians = np.array([-0.7, 1, -0.8, 1, 3])
+    bounds = [(x - 1, x + 2) for x in medians[1:]]
+    mode = minimize(lambda x: jax.device_get(slope(x)), medians, jac=True, bounds=[(-1.2, -0.2), *bounds]).x
+    curvature = (
+        np.array([np.subtract(slope(mode + h)[1], slope(mode - h)[1]) for h in 1e-4 * np.eye(5)]) / 2e-4
     )
+    return mode, np.linalg.inv((curvature + curvature.T) / 2)
+
+
+def main() -> None:
+    """NUTS from the mode, with a dense metric from the curvature there, compiled once for all the chains."""
+    mode, covariance = mode_and_covariance()
     begin, transition = hmc(potential)
-    states = [begin(start, WARMUP, step_size=0.01, dense_mass=True, rng_key=key) for key in keys]
+    metric = {"dense_mass": True, "adapt_mass_matrix": False, "inverse_mass_matrix": jnp.array(covariance)}
+    begun = jax.jit(lambda start, key: begin(start, WARMUP, step_size=0.5, rng_key=key, **metric))
+    starts = np.random.default_rng(SEED).multivariate_normal(mode, covariance, CHAINS)
+    states = list(map(begun, starts, jax.random.split(jax.random.key(SEED), CHAINS)))
 
     @jax.jit
     def block(state: Any) -> tuple[Any, Any]:
-        return jax.lax.scan(lambda old, _: (new := transition(old), constrain(new.z)), state, length=BLOCK)
+        return jax.lax.scan(lambda old, _: (new := transition(old), new.z), state, length=BLOCK)
 
     blocks: list[list[Any]] = [[] for _ in states]
     for done in range(BLOCK - WARMUP, MOST_DRAWS + 1, BLOCK):
@@ -114,10 +135,14 @@ def main() -> None:
             states[chain], drawn = block(state)
             blocks[chain] += [drawn] * (done > 0)
         if done >= 100:
-            draws = {x: np.array([np.concatenate([own[x] for own in chain]) for chain in blocks]) for x in drawn}
-            if passed := converged(np.array(list(draws.values()))):
+            draws = np.moveaxis([np.concatenate(chain) for chain in blocks], -1, 0)
+            if passed := converged(draws):
                 break
-    print(json.dumps({"converged": passed, "draws": {name: x.tolist() for name, x in draws.items()}}))
+    named = {
+        x: (expit if x in ("rho", "ve") else np.exp)(own).tolist()
+        for x, own in zip(NAMES, draws, strict=True)
+    }
+    print(json.dumps({"converged": passed, "draws": named}))
 
 
 if __name__ == "__main__":

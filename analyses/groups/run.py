@@ -1,6 +1,7 @@
 """What groups cost: the density beside the written-out model's, a gradient by size, and a race with NumPyro."""
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -22,6 +23,10 @@ from bnode_stan.program.fit import fit_program
 from bnode_stan.program.variables import ParameterLayout
 
 STEP = 1.75  # days, which a fit without stages settles on
+ONE_THREAD = {
+    "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1",
+    "OMP_NUM_THREADS": "1",
+}
 PEERS = {
     "adaptive": "NumPyro, Diffrax's diffeqsolve",
     "fixed": "NumPyro, Diffrax's steps in a loop",
@@ -44,7 +49,11 @@ def at_the_truth(model: bnode.Model, frame: pd.DataFrame) -> tuple[float, np.nda
 def gradient(count: int) -> dict[str, Any]:
     frame = cases.simulated(cases.grouped(count), 1)
     value, slope, seconds = at_the_truth(cases.grouped(count), frame)
-    row = {"Groups": count, "Gradient (ms)": 1e3 * seconds, "For each contact rate (µs)": 1e6 * seconds / count**2}
+    row = {
+        "Groups": count,
+        "Gradient (ms)": 1e3 * seconds,
+        "For each contact rate (µs)": 1e6 * seconds / count**2,
+    }
     if count <= 32:
         other, its_slope, slower = at_the_truth(cases.written_out(count), frame)
         row |= {"Written out (ms)": 1e3 * slower, "Densities differ by": abs(value - other)}
@@ -70,13 +79,23 @@ def contestant(who: str, seed: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.toml").write_text(model.to_toml())
         cases.simulated(model, seed).to_csv(Path(folder, "data.csv"), index=False)
-        command = [sys.executable, "-m", f"analyses.groups.{'peer' if who in PEERS else who}", folder, str(seed), who]
+        command = [
+            sys.executable,
+            "-m",
+            f"analyses.groups.{'peer' if who in PEERS else who}",
+            folder,
+            str(seed),
+            who,
+        ]
         began = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        result = json.loads(
+            subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | ONE_THREAD).stdout
+        )
     row = {"Seed": seed, "Fitted by": PEERS.get(who, "bnode"), "Converged": result["converged"]}
     row["CPU s"] = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - began
-    row["Draws a chain"] = len(result["draws"]["beta"][0])
-    return row | {x: f"{np.mean(result['draws'][x]):.4f} ± {np.std(result['draws'][x]):.4f}" for x in ("beta", "ve")}
+    draws = result["draws"]
+    row["Draws a chain"] = len(draws["beta"][0])
+    return row | {x: f"{np.mean(draws[x]):.4f} ± {np.std(draws[x]):.4f}" for x in ("beta", "ve")}
 
 
 def main() -> None:
@@ -85,10 +104,14 @@ def main() -> None:
     fits = [(2, False)] if study.quick else [(16, False), (16, True), (100, False)]
     tables = {
         "The cost of a gradient": pd.DataFrame(study.each(gradient, [(count,) for count in sizes])),
-        "Fits, with their 95% intervals": pd.DataFrame(study.each(recovery, [(*x, study.quick) for x in fits])),
+        "Fits, with their 95% intervals": pd.DataFrame(
+            study.each(recovery, [(*x, study.quick) for x in fits])
+        ),
     }
     if find_spec("numpyro") and find_spec("diffrax") and not study.quick:
-        race = pd.DataFrame(study.each(contestant, [(x, seed) for seed in (1, 2, 3) for x in ("ours", *PEERS)]))
+        race = pd.DataFrame(
+            study.each(contestant, [(x, seed) for seed in (1, 2, 3) for x in ("ours", *PEERS)])
+        )
         totals = race.groupby("Fitted by", sort=False)["CPU s"].mean()
         means = totals.reset_index().assign(**{"Over bnode's": (totals / totals["bnode"]).to_numpy()})
         tables |= {"The race, on average": means, "The race, run by run": race}

@@ -15,7 +15,7 @@ from bnode_stan.draws.netcdf import tree_name
 # The levels that forecasting hubs ask for.
 # Dividing integers gives the floats that print as 0.15, never as 0.15000000000000002.
 LEVELS: tuple[float, ...] = (0.01, 0.025, *(step / 20 for step in range(1, 20)), 0.975, 0.99)
-_MOST_SERIES = 20
+_MOST_SERIES, _MOST_CELLS = 20, 4
 
 
 def _evenly(count: int, most: int) -> list[int]:
@@ -23,13 +23,23 @@ def _evenly(count: int, most: int) -> list[int]:
     return sorted(set(np.linspace(count - 1, 0, most).round().astype(int)))
 
 
+def _few_cells(group: xr.Dataset, names: list[str]) -> list[str]:
+    """The names, with the cells of each path, such as I[child], thinned out evenly. All parameters stay."""
+    paths: dict[str, list[str]] = {}
+    for name in names:
+        paths.setdefault(name.partition("[")[0] if TIME in group[tree_name(name)].dims else name, []).append(
+            name
+        )
+    return [cells[index] for cells in paths.values() for index in _evenly(len(cells), _MOST_CELLS)]
+
+
 def scalars(group: xr.Dataset, names: Iterable[str], times: int | None = None) -> dict[str, Floats]:
     """Each variable's (chains, draws) arrays under labels such as I[1978-01-30].
 
-    With `times`, only that many of the times are taken, and a limited number of series.
+    With `times`, only that many of the times are taken, and a limited number of series and of each path's cells.
     """
     found = {}
-    for name in names:
+    for name in _few_cells(group, list(names)) if times else names:
         variable = group[tree_name(name)]
         if times:
             most = {TIME: times, SERIES: _MOST_SERIES}

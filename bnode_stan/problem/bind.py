@@ -22,10 +22,12 @@ from bnode_stan.problem.choose_parameterisation import parameterised
 from bnode_stan.problem.dataset import Dataset, check_events, clock_and_rows, dataset, time_text
 from bnode_stan.problem.parameterisation import plain
 from bnode_stan.problem.problem import Problem, Stepping
-from bnode_stan.problem.scales import measure
+from bnode_stan.problem.scales import measure, medians
 from bnode_stan.problem.sketch import Sketch
 from bnode_stan.reading.read_table import read_table
 from bnode_stan.wording import located
+
+_MOST_FIRST_STEPS = 64  # in a period
 
 
 class Tidy(NamedTuple):
@@ -145,6 +147,18 @@ def first_method(model: Model) -> str:
     return "rk4" if fixed else "rk45"
 
 
+def _first_step(system: System, period: float, known: dict[str, Any]) -> float:
+    """A reporting period. The solver for groups has no floors, so its step is also at most 1.5 of the briefest stay."""
+    if not system.has_groups:
+        return period
+    usual, leaving = known | medians(system, known), dict.fromkeys(system.states, 0.0)
+    for flow in system.flows:
+        if flow.source and names(flow.rate) - {flow.source} <= usual.keys():
+            each = evaluate(coefficient(flow.rate, flow.source) or Number(0), usual)
+            leaving[flow.source] += float(np.nan_to_num(each).max())
+    return period / int(np.clip(np.ceil(period * max(leaving.values()) / 1.5), 1, _MOST_FIRST_STEPS))
+
+
 def bind(model: Model, frame: pd.DataFrame | Tidy) -> Bound:
     """Read the frame against the model. All that can be refused before sampling is refused here."""
     frame = tidy(model, frame)
@@ -157,13 +171,14 @@ def bind(model: Model, frame: pd.DataFrame | Tidy) -> Bound:
 def bind_dataset(model: Model, data: Dataset) -> tuple[Problem, Sketch]:
     check_events(model.system, data)
     sketch = Sketch(model.system.unstaged, data.typical())
-    stepping = Stepping(first_method(model), model.step or data.clock.spacing.length)
     # Of all the scales, only a column's sum is of the values as they were reported.
     sums = {
         scale("sum", column).text: np.nansum(np.fmax(values, data.limits[column] / 2), axis=1).tolist()
         for column, values in data.values.items()
     }
     scales = measure(sketch, sums | model.scales)
+    step = model.step or _first_step(model.system, data.clock.spacing.length, model.system.constants | scales)
+    stepping = Stepping(first_method(model), step)
     problem = Problem(model.system, data, scales, stepping, plain(model.system), 1 / model.temperature)
     return parameterised(problem, sketch), _Respread(sketch.system, data, sketch)
 

@@ -41,7 +41,9 @@ def _flow_noise(problem: Problem) -> FlowNoise:
     system, data, flows = problem.system.grouped, problem.data, problem.system.noisy_flows
     if any(np.isnan(values).all() for values in data.values.values()):  # as in a simulation
         return FlowNoise()
-    shown = {x: names(seen.centre) for x, seen in system.observations.items() if seen.counts and not seen.is_shares}
+    shown = {
+        x: names(seen.centre) for x, seen in system.observations.items() if seen.counts and not seen.is_shares
+    }
     pairs = [(flow, column) for flow in flows for column in shown if flow.incidence in shown[column]]
     pairs += [(flow, column) for flow in flows for column in shown if flow.target in shown[column]]
     pairs += [(flows[0], column) for column in shown]

@@ -14,9 +14,11 @@ from bnode_stan.checks import check
 from bnode_stan.data.frame import SERIES, TIME
 from bnode_stan.data.periods import single_spans
 from bnode_stan.data.spacing import Spacing, spacing
+from bnode_stan.draws.netcdf import tree_name
 from bnode_stan.draws.summary import by_series, quantiles
 from bnode_stan.draws.verdict import Verdict
 from bnode_stan.errors import InputError
+from bnode_stan.results.fit import Fit
 from bnode_stan.results.forecast import Forecast
 from bnode_stan.results.forecaster_fit import ForecasterFit
 from bnode_stan.results.many import AnyFit, Fits, Forecasts
@@ -168,11 +170,23 @@ def _parts(fit: AnyFit, forecast: Forecast | Forecasts) -> Iterator[tuple[str, s
         return
     assert not isinstance(fit, Fits)
     past = fit.seen_per_period()
+    past = _at_last_total(fit, past, forecast.draws) if isinstance(fit, Fit) else past
     for column in forecast.columns:
         seen = by_series(past, column)
         for series, drawn in by_series(forecast.draws, column).items():
             values = seen[series].to_series().dropna()
             yield series, column, values if values.index.is_unique else values.groupby(level=0).mean(), drawn
+
+
+def _at_last_total(fit: Fit, past: xr.Dataset, future: xr.Dataset) -> xr.Dataset:
+    """A multinomial's counts as parts of the total that its forecast has, so that trends are those of shares."""
+    system = fit.model.system.grouped
+    for column, seen in system.observations.items():
+        for cells in system.share_sets(column) if seen.is_shares else ():
+            own = list(map(tree_name, cells))
+            totals, last = (x[own].to_dataarray().sum("variable") for x in (past, future))
+            past = past.assign(past[own] * last.max(["chain", "draw", TIME]) / totals.where(totals > 0))
+    return past
 
 
 def _trend(

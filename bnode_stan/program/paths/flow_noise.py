@@ -86,7 +86,10 @@ class FlowNoisePath(ExactPath):
             if form.column and form.amounts is not None:
                 share = 1.0 if self.system.counts_incidence(form.column) else 0.3
                 if is_infection(self.system, flow):
-                    share /= sum(float(np.max(typical[x])) for x in self.system.groups.cells(str(flow.source))) or 1
+                    share /= (
+                        sum(float(np.max(typical[x])) for x in self.system.groups.cells(str(flow.source)))
+                        or 1
+                    )
                 values[of("z", flow.name)] = form.pinned * np.log(form.amounts * share)
             else:
                 usual = float(np.median(np.abs(evaluate(hazard(flow), typical))))
