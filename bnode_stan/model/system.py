@@ -13,7 +13,7 @@ import numpy as np
 from bnode_stan.arrays import Floats
 from bnode_stan.data.frame import SERIES, TIME, cell_name
 from bnode_stan.model.expressions import Expression, Name, Shape, across, names, vanishes_with
-from bnode_stan.model.groups import At, Groups, placed
+from bnode_stan.model.groups import At, Groups, placed, split_key
 from bnode_stan.model.networks import Network, WeightPrior
 from bnode_stan.model.observations import Observation
 from bnode_stan.model.priors import Prior
@@ -201,6 +201,11 @@ class System:
             _unstaged=self._unstaged and self._unstaged.written_out,
             _grouped=self,
         )
+
+    @cached_property
+    def constant_names(self) -> list[str]:
+        """As the model has them, where `constants` has their cells."""
+        return list(dict.fromkeys(split_key(x)[0] if self.groups else x for x in self.constants))
 
     def cells_of(self, column: str) -> list[str]:
         """The frame's columns for an observed name: cases[child] and so on, or itself if it has no groups."""

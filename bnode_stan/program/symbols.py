@@ -20,6 +20,7 @@ from bnode_stan.model.system import TIME_NAME, System
 class Symbols:
     def __init__(self, system: System, several_series: bool) -> None:
         self.system, self.groups = system, system.groups
+        self.constants = system.constant_names
         self._stems: dict[str, str] = {}
         self._outputs = {
             name: (network.name, index)
@@ -34,7 +35,7 @@ class Symbols:
             *system.parameters,
             *system.reported,
             *system.states,
-            *system.constants,
+            *self.constants,
             *system.covariates,
             *system.observations,
             *(flow.name for flow in system.flows),
@@ -66,10 +67,10 @@ class Symbols:
         for prefix, group in (
             ("x", system.initial),
             ("p", system.parameters),
-            ("c", system.constants),
+            ("c", self.constants),
             ("u", system.covariates),
         ):
-            if name in group or self.groups.cells(name)[0] in group:
+            if name in group:
                 return self.of(prefix, name)
         return self.of("s", name)
 

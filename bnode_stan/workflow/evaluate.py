@@ -71,9 +71,11 @@ def _read(fit: Fit, text: str) -> dict[tuple[str, ...], Expression]:
             changes[own] = change(cells, cell)
         return Name(name)
 
-    constants = [*system.constants, *(x for x in groups.shapes if groups.cells(x)[0] in system.constants)]
     values: dict[str, Expression] = {"pi": Number(math.pi), "dt": SPACING, "day": DAY}
-    values |= {name: Name(name) for name in (TIME_NAME, *constants, *system.parameters, *system.covariates)}
+    values |= {
+        name: Name(name)
+        for name in (TIME_NAME, *system.constant_names, *system.parameters, *system.covariates)
+    }
     outputs: dict[str, list[Expression]] = {
         spelling(network.name): list(map(Name, network.output_names)) for network in system.networks
     }
