@@ -61,9 +61,9 @@ class Jumps:
             body.append(f"{after} = {dialect.filled(tree, shape)};")
             if state in system.flowing:  # it may be emptied, to within rounding, but not overdrawn
                 refusal = ['reject("an event makes a compartment negative");']
-                slack, lowest = f"1e-9 * abs(before[{rows[state]}])", of("lowest", state)
-                body += [f"real {lowest} = min({after} + {slack});"] * bool(shape)
-                body += braced(f"if ({lowest} < 0)" if shape else f"if ({after} < -{slack})", refusal)
+                slack = f"1e-9 * abs(before[{rows[state]}])"
+                overdrawn = f"sum(fmin({after} + {slack}, 0)) < 0" if shape else f"{after} < -{slack}"
+                body += braced(f"if ({overdrawn})", refusal)
                 body.append(f"{after} = {dialect.floored(state, after)};")
         return [
             f"// The states just after event {number}, from those just before it.",

@@ -1,6 +1,7 @@
 """Small tables of numbers over groups, such as a contact matrix or the population at each age."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import pandas as pd
 from bnode_stan.arrays import Floats
 from bnode_stan.errors import InputError
 from bnode_stan.reading.cells import as_text
-from bnode_stan.reading.column_names import matching
+from bnode_stan.reading.column_names import matching, plain
 from bnode_stan.reading.formats.detect import file_grids
 from bnode_stan.reading.numbers import NumberReader, read_cell
 from bnode_stan.wording import cell_in_words, listed, quoted
@@ -27,6 +28,10 @@ def label_for(text: str, axis: Axis) -> str | None:
         label for label in axis.labels if label.isdecimal() and text in (str(int(label)), f"{int(label)}.0")
     ]
     return found[0] if len(found) == 1 else None
+
+
+def is_total(text: str) -> bool:
+    return plain(text) in ("total", "all", "overall", "sum", "all ages")
 
 
 def labels_for(texts: Sequence[str], axis: Axis) -> list[str]:
@@ -64,7 +69,7 @@ def read_array(path: Path, name: str, axes: Sequence[Axis]) -> Floats:
     cells = grid.cells.apply(as_text)
     if grid.named:
         cells = pd.concat([pd.DataFrame([cells.columns], columns=cells.columns, dtype="str"), cells])
-    cells = _without_margins(cells)
+    cells = _without_extras(_without_margins(cells), axes)
     cells = cells.set_axis([str(number + 1) for number in range(cells.shape[1])], axis=1)
     body = _from_list(cells, name, axes)
     if body is None:
@@ -92,6 +97,22 @@ def _without_margins(cells: pd.DataFrame) -> pd.DataFrame:
         raise InputError("the file holds no numbers.")
     cells = cells.iloc[kept.index(True) : len(kept) - kept[::-1].index(True)]
     return cells.loc[:, (cells != "").any()]
+
+
+def _without_extras(cells: pd.DataFrame, axes: Sequence[Axis]) -> pd.DataFrame:
+    """Without a row or a column of totals, and with just one of several header rows, such as names and units."""
+
+    def is_label(text: str) -> bool:
+        return any(label_for(text, axis) for axis in axes)
+
+    rows = cells.to_numpy().tolist()
+    headers = list(takewhile(lambda i: not any(map(_is_number, rows[i])), range(len(rows))))
+    if len(headers) > 1 and not any(is_label(rows[i][0]) and not is_label(rows[i][-1]) for i in headers):
+        best = max(headers, key=lambda i: sum(map(is_label, rows[i])))
+        cells = cells.iloc[[best, *range(len(headers), len(rows))]]
+    down, across = ([not is_total(x) or is_label(x) for x in side] for side in (cells.iloc[:, 0], cells.iloc[0]))
+    # The corner heads the labels, or else the only column of values.
+    return cells.loc[[True, *down[1:]], [True, *across[1:]] if cells.shape[1] > len(axes) + 1 else cells.columns]
 
 
 def _from_list(cells: pd.DataFrame, name: str, axes: Sequence[Axis]) -> pd.DataFrame | None:

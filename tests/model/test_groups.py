@@ -35,8 +35,10 @@ def model(**changes):
         "age,old,child,adult\nAdult,1,1.5,8\nChild,0.5,8.5,5\nOld,2.5,0.25,3\n",
         "\ufeffContacts a day\r\n\r\n;child;adult;old\r\nchild;8,5;5;0,5\r\nadult;1,5;8;1\r\nold;0,25;3;2,5\r\n",
         pd.DataFrame(CONTACTS, AGES, AGES).stack().rename_axis(["from", "to"]).rename("rate")[::-1].to_csv(),
+        ",met,met,met,\nage,child,adult,old,Total\nchild,8.5,5,0.5,14\nadult,1.5,8,1,10.5\nold,0.25,3,2.5,5.75\n"
+        "Total,10.25,16,4,30.25\n",
     ],
-    ids=["bare", "header", "R", "other order", "spreadsheet", "long"],
+    ids=["bare", "header", "R", "other order", "spreadsheet", "long", "totals"],
 )
 def test_a_matrix_is_read_as_people_save_it(text, tmp_path):
     (tmp_path / "contacts.csv").write_bytes(text.encode())

@@ -12,9 +12,9 @@ import pandas as pd
 
 from bnode_stan.data.frame import AS_OF, SERIES, TIME, below, cell_name, has_vintages, key_columns, since
 from bnode_stan.errors import InputError
-from bnode_stan.reading.arrays import Axis, label_for
+from bnode_stan.reading.arrays import Axis, is_total, label_for
 from bnode_stan.reading.cells import as_text
-from bnode_stan.reading.column_names import find_column, matching, plain, split_names
+from bnode_stan.reading.column_names import find_column, matching, split_names
 from bnode_stan.reading.tables.find_header import Table
 from bnode_stan.reading.tables.long import Request, Tidied
 from bnode_stan.reading.tables.series import series_labels
@@ -23,7 +23,6 @@ from bnode_stan.wording import listed, moment, quoted
 ColumnGroups = Mapping[str, Mapping[str, Sequence[str]]]  # for each name, the labels of each of its groups
 _Tidy = Callable[[Table, Request], Tidied]
 _TOTAL, _BLANK = "(total)", "(blank)"
-_TOTALS = ("total", "all", "overall", "sum", "all ages")
 
 
 def _cells(name: str, groups: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
@@ -62,7 +61,7 @@ def _holding(body: pd.DataFrame, axis: Axis) -> str | None:
 
 
 def _label(text: str, axis: Axis) -> str:
-    return label_for(text, axis) or (_TOTAL if plain(text) in _TOTALS else text or _BLANK)
+    return label_for(text, axis) or (_TOTAL if is_total(text) else text or _BLANK)
 
 
 def tidy_groups(table: Table, request: Request, groups: ColumnGroups, tidy: _Tidy) -> Tidied:
