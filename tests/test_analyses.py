@@ -78,6 +78,7 @@ def write_corpus(folder):
         ("nowcasts", 0),
         ("pretraining", 0),
         ("benchmarks", 0),
+        ("groups", 0),
     ],
 )
 def test_an_analysis_writes_its_figures_and_tables(name, figures, data, tmp_path):

@@ -110,9 +110,13 @@ def _without_extras(cells: pd.DataFrame, axes: Sequence[Axis]) -> pd.DataFrame:
     if len(headers) > 1 and not any(is_label(rows[i][0]) and not is_label(rows[i][-1]) for i in headers):
         best = max(headers, key=lambda i: sum(map(is_label, rows[i])))
         cells = cells.iloc[[best, *range(len(headers), len(rows))]]
-    down, across = ([not is_total(x) or is_label(x) for x in side] for side in (cells.iloc[:, 0], cells.iloc[0]))
+    down, across = (
+        [not is_total(x) or is_label(x) for x in side] for side in (cells.iloc[:, 0], cells.iloc[0])
+    )
     # The corner heads the labels, or else the only column of values.
-    return cells.loc[[True, *down[1:]], [True, *across[1:]] if cells.shape[1] > len(axes) + 1 else cells.columns]
+    return cells.loc[
+        [True, *down[1:]], [True, *across[1:]] if cells.shape[1] > len(axes) + 1 else cells.columns
+    ]
 
 
 def _from_list(cells: pd.DataFrame, name: str, axes: Sequence[Axis]) -> pd.DataFrame | None:
