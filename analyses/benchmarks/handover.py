@@ -7,6 +7,7 @@ import numpy as np
 from analyses.benchmarks import jax_models
 from analyses.benchmarks.cases import Case
 from bnode_stan.engines.stanli import InProcess
+from bnode_stan.fitting.noise_size import with_noise_measured
 from bnode_stan.fitting.starts import find_solver_and_starts
 from bnode_stan.model.expressions import evaluate
 from bnode_stan.problem.bind import bind
@@ -19,7 +20,9 @@ from bnode_stan.samplers.threads import Workers
 def plain_problem(case: Case, seed: int, step: float) -> tuple[Problem, np.ndarray]:
     """With no change of variables, at the step that our fit ended on."""
     rng = np.random.default_rng([seed, 0])
-    problem, starts = find_solver_and_starts(bind(case.model, case.seen), 4, rng, Workers(2))
+    problem, starts = find_solver_and_starts(
+        with_noise_measured(bind(case.model, case.seen)), 4, rng, Workers(2)
+    )
     problem = problem.stepped(step=step)
     drawn = InProcess(fit_program(problem, generate=True)).generate(starts, 1)
     plain = problem.plain()

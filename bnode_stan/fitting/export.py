@@ -15,6 +15,7 @@ from bnode_stan.engines.stanli import InProcess
 from bnode_stan.errors import InputError
 from bnode_stan.files import write_bytes
 from bnode_stan.fitting.methods.nuts import NutsSampling
+from bnode_stan.fitting.noise_size import with_noise_measured
 from bnode_stan.fitting.plan import Plan
 from bnode_stan.fitting.solver_choice import MOST_ERROR, improved, step_error
 from bnode_stan.fitting.starts import find_solver_and_starts
@@ -121,7 +122,7 @@ def exported(
     """The text of each file, under its name."""
     check_whole("horizon", horizon, 0)
     check_whole("seed", seed, 0)
-    bound = _bound(model, frame)
+    bound = with_noise_measured(_bound(model, frame))
     if plain:
         bound = bound._replace(problem=bound.problem.plain())
     problem, starts = find_solver_and_starts(bound, 4, np.random.default_rng([seed, 0]), Workers(1))

@@ -20,6 +20,7 @@ from bnode_stan.engines.stanli import InProcess
 from bnode_stan.fitting.late_reports import late_reports
 from bnode_stan.fitting.methods import sampling_for
 from bnode_stan.fitting.methods.base import Sampling
+from bnode_stan.fitting.noise_size import with_noise_measured
 from bnode_stan.fitting.plan import Plan
 from bnode_stan.fitting.progress import progress_bar
 from bnode_stan.fitting.solver_choice import MOST_ERROR, cheapest, improved
@@ -118,6 +119,7 @@ def fit(
             sampling.fitted_model(model.replace(**changes) if changes else model), frame, plan
         )
         bound = late.bound
+        bound = with_noise_measured(bound, sampling.cores)
         problem, starts = starting_points(
             bound, start, chains, np.random.default_rng([seed, 0]), sampling.workers
         )
@@ -164,7 +166,7 @@ def _sampled(
             model, problem, drawn.positions, sampling.solver_error(problem, drawn), 0.8 * MOST_ERROR
         )
         if better is problem:
-            examine = partial(_examined, problem, sampling, horizon)
+            examine = partial(_examined, model, problem, sampling, horizon)
             drawn, output, diagnostics = sample_enough(run, sampling, examine, values)
             error = sampling.solver_error(problem, drawn)
             if (better := improved(model, problem, drawn.positions, error, MOST_ERROR)) is problem:
@@ -181,9 +183,12 @@ def _sampled(
 
 
 def _examined(
-    problem: Problem, sampling: Sampling, horizon: int, drawn: Draws
+    model: Model, problem: Problem, sampling: Sampling, horizon: int, drawn: Draws
 ) -> tuple[_Output, Diagnostics]:
-    """Judge the draws on named parameters, paths and trends: never on weights, and never on fresh noise."""
+    """Judge the draws on named parameters, paths and trends: never on weights, and never on fresh noise.
+
+    Added hidden states are as arbitrary as weights: negated or swapped, they give the same data.
+    """
     system, seed = problem.system, sampling.plan.seed
     output = sampling.generate(
         problem, drawn.positions, int(np.random.default_rng([seed, 2]).integers(2**31))
@@ -192,7 +197,9 @@ def _examined(
     if sampling.one_point:
         return (output, None), diagnosed(drawn, None, sampling.notes)
     posterior = datasets.posterior(problem, output)
-    watched = scalars(posterior, [*system.parameters, *system.reported], WATCHED_TIMES)
+    added = {f"hidden{i + 1}" for i in range(model.neural_ode.hidden_states if model.neural_ode else 0)}
+    meant = [name for name in (*system.parameters, *system.reported) if name not in added]
+    watched = scalars(posterior, meant, WATCHED_TIMES)
     future = predict(problem, posterior, output, horizon, seed)
     if future.sizes["draw"] == posterior.sizes["draw"]:
         watched |= watched_trends(future, list(system.observations))

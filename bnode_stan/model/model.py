@@ -13,10 +13,11 @@ import tomli_w
 from bnode_stan.errors import InputError
 from bnode_stan.model.assembly import assemble
 from bnode_stan.model.declarations import with_numbers
+from bnode_stan.model.expressions import names
 from bnode_stan.model.groups import split_key
 from bnode_stan.model.misplaced import refuse_misplaced
 from bnode_stan.model.parsing import refuse_lookalikes
-from bnode_stan.model.process_noise import NOISE_STEP
+from bnode_stan.model.process_noise import NOISE_FACTOR, NOISE_STEP
 from bnode_stan.model.schema import Description
 from bnode_stan.model.system import System
 from bnode_stan.wording import located, suggestion
@@ -99,7 +100,9 @@ class Model(Description):
         """A copy with the default process noise or with none, wherever this model sets its own."""
         changed: dict[str, Any] = self.to_dict() | {"process_noise": on}
         (changed.get("neural_ode") or {}).pop("process_noise", None)
-        changed["scales"] = {name: x for name, x in self.scales.items() if name != NOISE_STEP.text}
+        changed["scales"] = {
+            name: x for name, x in self.scales.items() if name not in names(NOISE_STEP, NOISE_FACTOR)
+        }
         return type(self)(**(changed | keys))
 
     def fix(self, values: Mapping[str, Any]) -> Self:

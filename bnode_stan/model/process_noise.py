@@ -13,6 +13,7 @@ from bnode_stan.wording import located
 NOISE_STEP = Name("noise_step()")
 # A share of a state's spread, in the time that it takes to cross that spread.
 STATE_NOISE = call("sqrt", PACE) * 0.025
+NOISE_FACTOR = Name("noise_factor()")  # on that, which a fit measures
 _RATE_NOISE = standard_prior("lognormal", Number(math.log(0.15)), Number(0.4))
 _FIXED_RATE_NOISE = 0.1
 _RATE_MEMORY = 4  # noise steps
@@ -77,5 +78,5 @@ def _state_sizes(builder: Builder, section: NoiseSection) -> dict[str, Expressio
     if isinstance(section.size, dict):
         raise InputError("noise on states has one size. Each state's share follows its rate of change.")
     if section.size is None:
-        return dict.fromkeys(builder.initial, STATE_NOISE)
+        return dict.fromkeys(builder.initial, STATE_NOISE * NOISE_FACTOR)
     return dict.fromkeys(builder.initial, builder.positive("process_noise", section.size))

@@ -10,7 +10,7 @@ from bnode_stan.errors import InputError
 from bnode_stan.model.expressions import Expression, Name, evaluate, names
 from bnode_stan.model.groups import split_key
 from bnode_stan.model.networks import Network
-from bnode_stan.model.process_noise import NOISE_STEP
+from bnode_stan.model.process_noise import NOISE_FACTOR, NOISE_STEP
 from bnode_stan.model.structure import is_infection, linear_use
 from bnode_stan.model.system import COLUMN_SCALES, DAY, PACE, SPACING, TIME_NAME, TOTAL, System, scale
 from bnode_stan.problem.dataset import Dataset
@@ -45,6 +45,8 @@ def measure(sketch: Sketch, given: Mapping[str, float | list[float]]) -> Scales:
     put(DAY, data.clock.day)
     if system.noise:
         put(NOISE_STEP, system.noise.step or noise_step(system, data))
+    if system.noisy_states:
+        put(NOISE_FACTOR, 1.0)
     for column, values in data.values.items():
         filled = np.where(np.isnan(values), data.limits[column] / 2, values)
         firsts = [row[np.isfinite(row)][0] if np.isfinite(row).any() else 1.0 for row in filled]

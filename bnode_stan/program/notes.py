@@ -34,6 +34,7 @@ _MEANINGS = {
     "spacing": "the reporting period, which is dt in the model",
     "day": "the length of a day",
     "noise_step": "how often the process noise changes",
+    "noise_factor": "how many times the usual process noise the data asked for",
     "pace": "the share of their spread that the states cross in a unit of time",
     "total": "the sum of the states",
     "first": "the first value of that column, for a single period",

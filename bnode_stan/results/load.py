@@ -15,6 +15,7 @@ from bnode_stan.draws.netcdf import load_tree, restoring
 from bnode_stan.draws.verdict import Finding, Verdict
 from bnode_stan.errors import InputError
 from bnode_stan.model.model import Model
+from bnode_stan.model.process_noise import NOISE_FACTOR
 from bnode_stan.problem.bind import roles_in
 from bnode_stan.problem.problem import Stepping
 from bnode_stan.reading.read_table import read_table
@@ -52,7 +53,10 @@ def restored(tree: xr.DataTree, record: dict[str, Any]) -> Fit | ForecasterFit:
     datasets.check_complete(model.system, tree)
     current = "verdict" in record
     verdict = Verdict.from_record(record["verdict"]) if current else _migrated(model, frame, tree, record)
-    fit = Fit(model, frame, record["scales"], stepping, record["sampler"], record["seed"], verdict, tree)
+    scales = ({NOISE_FACTOR.text: 1.0} if model.system.noisy_states else {}) | record[
+        "scales"
+    ]  # 0.1.0 had none
+    fit = Fit(model, frame, scales, stepping, record["sampler"], record["seed"], verdict, tree)
     return replace(fit, _dates_are_ends=record.get("dates_are_ends", not current))
 
 

@@ -47,7 +47,9 @@ def examples() -> dict[str, tuple[bnode.Model, pd.DataFrame, int]]:
             4,
         ),
         "neural_ode_segments": (
-            bnode.neural_ode(list(equations), t0=0, hidden=[6], constraint="positive"),
+            bnode.neural_ode(
+                list(equations), t0=0, hidden=[6], constraint="positive", scales={"noise_factor()": 1}
+            ),
             cycle,
             10,
         ),

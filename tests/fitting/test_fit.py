@@ -182,6 +182,12 @@ def test_unobserved_and_added_states_are_fitted():
     assert np.abs(posterior["a"].mean(["chain", "draw"]) - shares()["a"].to_numpy()).max() < 0.08
 
 
+def test_mirror_images_of_a_hidden_state_are_not_judged():
+    frame = pd.DataFrame({"time": np.arange(6), "x": [1.4, 2.2, 3.3, 4.3, 5.4, 5.7]})
+    fit = bnode.fit(bnode.neural_ode(["x"], hidden_states=1, noise=0.2), frame, budget=200_000)
+    assert fit.diagnostics.converged
+
+
 def test_a_simplex_gets_a_way_back_only_if_the_data_need_one():
     model = shares_model("simplex", initial=None)
     backward = shares().assign(time=lambda frame: 4.4 - frame["time"])

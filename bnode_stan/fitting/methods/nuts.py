@@ -7,7 +7,7 @@ from bnode_stan.engines.cmdstan import Compiled, require_cmdstan
 from bnode_stan.engines.metric import Metric
 from bnode_stan.engines.preconditioned import Preconditioned
 from bnode_stan.fitting.methods.base import Sampling
-from bnode_stan.model.expressions import names
+from bnode_stan.model.expressions import ZERO, names
 from bnode_stan.model.model import Model
 from bnode_stan.problem.problem import Problem
 from bnode_stan.program.fit import fit_program
@@ -23,12 +23,17 @@ _MOST_SIZES = 4
 
 
 def _noise_sizes(problem: Problem, metric: Metric) -> Integers | None:
-    """The coordinates of the unknown sizes of the process noise, unless the path is too large for one block."""
+    """The coordinates of the unknown sizes of the process noise, and then of any observations' sds.
+
+    There are none without process noise, or if the path is too large for one dense block.
+    """
     system, layout = problem.system, ParameterLayout(problem)
     if not system.noise or [len(group.places) for group in metric.dense] != [1]:
         return None
     chosen = sorted(names(*system.noise.sizes.values()))
-    single = [x for x in chosen if x in system.parameters and not problem.shape_of(x)]
+    for seen in system.observations.values():
+        chosen += sorted(names(seen.arguments.get("sd", ZERO)))
+    single = [x for x in dict.fromkeys(chosen) if x in system.parameters and not problem.shape_of(x)]
     return np.array([layout.mask([x]).argmax() for x in single[:_MOST_SIZES]]) if single else None
 
 
