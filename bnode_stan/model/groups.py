@@ -217,8 +217,11 @@ class Groups:
     def located(self, shape: Shape, indices: Sequence[str]) -> At:
         """The group of each of the labels in brackets. A group's own name stands for all of it."""
         found: dict[str, str] = {}
+        in_order = len(indices) == len(shape) and all(
+            label in (group, *self.labels[group]) for label, group in zip(indices, shape, strict=True)
+        )
         for place, label in enumerate(indices):
-            free = [shape[place]] if len(indices) == len(shape) else [x for x in shape if x not in found]
+            free = [shape[place]] if in_order else [x for x in shape if x not in found]
             holding = [group for group in free if label in self.labels[group]]
             if len(holding) > 1:
                 raise InputError(

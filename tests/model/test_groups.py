@@ -86,6 +86,12 @@ def test_a_mismatch_is_refused_by_name(changes, said):
         model(**changes)
 
 
+def test_labels_may_come_in_any_order():
+    derived = {"both": "N * fitness", "one": 'both["old", "b"]', "other": 'both["b", "old"]'}
+    reported = model(derived=derived).system.reported
+    assert reported["one"] == reported["other"] == reported["both[old, b]"]
+
+
 def test_one_cell_of_a_constant_can_be_changed():
     changed = model().fix({"N[old]": 7, "C[child, old]": 9}).system.constants
     assert [changed[x] for x in ("N[child]", "N[old]", "C[child, old]", "C[old, child]")] == [200, 7, 9, 0.25]

@@ -44,6 +44,8 @@ def test_groups_lie_within_series():
 
 def test_cells_are_found_without_being_told_their_group():
     pd.testing.assert_frame_equal(read_table(LONG, value=CELLS), WIDE[["time", *CELLS]])
+    found = read_table(LONG.replace({"0-4": "[0, 5)"}), value=["cases[[0, 5)]", CELLS[1]])
+    assert list(found["cases[[0, 5)]"]) == list(WIDE[CELLS[0]])
 
 
 @pytest.mark.parametrize(

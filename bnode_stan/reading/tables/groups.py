@@ -35,13 +35,15 @@ def cell_columns(groups: ColumnGroups) -> list[str]:
 
 def implied_groups(wanted: Sequence[str], body: pd.DataFrame) -> ColumnGroups:
     """The groups of names such as cases[child], where the table has a column that holds their labels."""
-    cells: dict[str, list[list[str]]] = {}
+    cells: dict[str, list[str]] = {}
     for cell in wanted:
         if found := re.fullmatch(r"(.*\S)\[(.+)\]", cell):
-            cells.setdefault(found[1], []).append(found[2].split(", "))
+            cells.setdefault(found[1], []).append(found[2])
     implied = {}
     for name, own in cells.items():
-        axes = [list(dict.fromkeys(labels)) for labels in zip(*own, strict=False)]
+        parts = zip(*(inside.split(", ") for inside in own), strict=False)
+        # The comma may belong to a label, as in "Washington, DC".
+        axes = [own] if _holding(body, Axis("", own)) else [list(dict.fromkeys(labels)) for labels in parts]
         groups = {_holding(body, Axis("", x)) or f"group {n}": x for n, x in enumerate(axes, 1)}
         if len(own) > 1 and set(_cells(name, groups)) <= set(wanted):
             implied[name] = groups
