@@ -37,24 +37,6 @@ def field(y: Any, beta: Any, vaccination: Any) -> Any:
     )
 
 
-def adaptive(start: Any, beta: Any, ve: Any) -> Any:
-    """As Diffrax's manual does it."""
-    term = diffrax.ODETerm(lambda t, y, _: field(y, beta, 0.01 * ve * (t >= CAMPAIGN)))
-    return diffrax.diffeqsolve(
-        term,
-        diffrax.Tsit5(),
-        0.0,
-        TIMES[-1],
-        1.0,
-        start,
-        saveat=diffrax.SaveAt(ts=TIMES),
-        stepsize_controller=diffrax.PIDController(rtol=1e-4, atol=1e-4, jump_ts=jnp.array([CAMPAIGN])),
-        adjoint=diffrax.RecursiveCheckpointAdjoint(128),
-        max_steps=128,
-        throw=False,
-    ).ys[:, 3]
-
-
 def fixed(start: Any, beta: Any, ve: Any) -> Any:
     """Two steps of Tsit5 a week, in a plain loop, which leaves out the cost of diffeqsolve."""
     solver = diffrax.Tsit5()
@@ -89,7 +71,7 @@ def model() -> None:
     ve = numpyro.sample("ve", distributions.Beta(5, 2))
     phi = numpyro.sample("phi", distributions.LogNormal(3, 1))
     start = jnp.outer(jnp.array([N - seed, 0, seed, 0]), jnp.ones(len(CONTACTS)))
-    solve = {"adaptive": adaptive, "fixed": fixed, "by_hand": by_hand}[SOLVE]
+    solve = {"fixed": fixed, "by_hand": by_hand}[SOLVE]
     means = rho * jnp.diff(solve(start, beta, ve), axis=0, prepend=0.0)
     numpyro.sample("cases", distributions.NegativeBinomial2(jnp.maximum(means, 1e-12), phi), obs=CASES)
 

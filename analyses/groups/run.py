@@ -28,9 +28,8 @@ ONE_THREAD = {
     "OMP_NUM_THREADS": "1",
 }
 PEERS = {
-    "adaptive": "NumPyro, Diffrax's diffeqsolve",
-    "fixed": "NumPyro, Diffrax's steps in a loop",
-    "by_hand": "NumPyro, RK4 by hand",
+    "fixed": "NumPyro and Diffrax",
+    "by_hand": "NumPyro and RK4 by hand",
 }
 
 
@@ -101,7 +100,7 @@ def contestant(who: str, seed: int) -> dict[str, Any]:
 def main() -> None:
     study = Study.from_arguments(__file__, __doc__)
     sizes = (2, 3) if study.quick else (4, 8, 16, 32, 64, 100)
-    fits = [(2, False)] if study.quick else [(16, False), (16, True), (100, False)]
+    fits = [(2, False)] if study.quick else [(16, False), (16, True)]
     tables = {
         "The cost of a gradient": pd.DataFrame(study.each(gradient, [(count,) for count in sizes])),
         "Fits, with their 95% intervals": pd.DataFrame(

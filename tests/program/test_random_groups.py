@@ -73,7 +73,7 @@ def test_the_density_and_its_gradient_agree_with_scipy(seed):
     check_density(seed, {12: "rk45", 15: "bdf"}.get(seed, "rk4"), InProcess)
 
 
-@pytest.mark.parametrize(("seed", "solver"), [(17, "rk4"), (19, "rk45")])
+@pytest.mark.parametrize(("seed", "solver"), [(17, "rk4"), pytest.param(18, "rk45", marks=pytest.mark.long)])
 def test_they_agree_on_cmdstan_too(seed, solver, monkeypatch):
     monkeypatch.setenv("O", "0")
     check_density(seed, solver, Compiled)

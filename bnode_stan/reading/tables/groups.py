@@ -37,7 +37,7 @@ def implied_groups(wanted: Sequence[str], body: pd.DataFrame) -> ColumnGroups:
     """The groups of names such as cases[child], where the table has a column that holds their labels."""
     cells: dict[str, list[str]] = {}
     for cell in wanted:
-        if found := re.fullmatch(r"(.*\S)\[(.+)\]", cell):
+        if found := re.fullmatch(r"([^\[]*[^\[\s])\[(.+)\]", cell):
             cells.setdefault(found[1], []).append(found[2])
     implied = {}
     for name, own in cells.items():
