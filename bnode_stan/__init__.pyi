@@ -6,6 +6,8 @@ from .fitting.export import export as export
 from .fitting.fit import fit as fit
 from .fitting.stan_program import sample_stan as sample_stan
 from .fitting.train import train as train
+from .hub.backtest import HubBacktest as HubBacktest
+from .hub.backtest import backtest_hub as backtest_hub
 from .hub.fit import HubFit as HubFit
 from .hub.fit import load_hub_fit as load_hub_fit
 from .hub.submission import Submission as Submission

@@ -64,6 +64,11 @@ def write_corpus(folder):
         (rows.to_parquet if path.suffix == ".parquet" else rows.to_csv)(path, index=False)
 
 
+def write_hub(folder):
+    small_hub.write_clone(folder / "hubs/rsv")
+    return folder
+
+
 @pytest.mark.parametrize(
     ("name", "figures"),
     [
@@ -77,6 +82,7 @@ def write_corpus(folder):
         ("backtests", 0),
         ("nowcasts", 0),
         ("pretraining", 0),
+        ("hubs", 1),
         ("benchmarks", 0),
         ("groups", 0),
     ],
@@ -84,6 +90,7 @@ def write_corpus(folder):
 def test_an_analysis_writes_its_figures_and_tables(name, figures, data, tmp_path):
     out = tmp_path / "out"
     given = [data] * (name in ("outbreaks", "backtests", "nowcasts", "pretraining"))
+    given += [write_hub(tmp_path / "hub-data")] if name == "hubs" else []
     command = [sys.executable, "-m", f"analyses.{name}.run", *given, "--quick", "--out", out]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

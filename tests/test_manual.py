@@ -16,7 +16,6 @@ from matplotlib import pyplot
 import bnode_stan as bnode
 from bnode_stan.cli import main
 from bnode_stan.draws.summary import LEVELS
-from bnode_stan.hub import training
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -57,6 +56,7 @@ def write_users_files(folder):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         table.to_csv(folder / name, index=False)
     small_hub.vintages().to_parquet(folder / "vintages.parquet")
+    small_hub.write_clone(folder / "FluSight-forecast-hub")
     (folder / "tasks.json").write_text(json.dumps(small_hub.tasks()))
     (folder / "model.stan").write_text("data { real y; } parameters { real x; } model { y ~ normal(x, 1); }")
     (folder / "data.json").write_text('{"y": 1}')
@@ -69,12 +69,6 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     write_users_files(tmp_path)
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
-    whole = training.train_hub  # which takes minutes
-    monkeypatch.setattr(
-        training,
-        "train_hub",
-        lambda *given, **keys: whole(*given, **keys | {"sampler": "map", "windows": 200}),
-    )
     names = {}
     for language, text in blocks(page, "sh|python"):
         if language == "python":

@@ -124,7 +124,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="*", choices=PARTS, help="the others keep their recorded results")
     parser.add_argument(
-        "--data", type=Path, help="the folder of analyses/flusight, to time the hub's commands too"
+        "--data", type=Path, help="the folder of analyses/hubs, to time the hub's commands too"
     )
     parser.add_argument("--quick", action="store_true", help="a few commands and no peer, written under out/")
     parser.add_argument("--out", type=Path)

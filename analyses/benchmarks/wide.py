@@ -116,9 +116,9 @@ def _hub(data: Path) -> dict[str, tuple[str, str]]:
     )
     file = "hub/a-b/2025-01-11-a-b.csv"
     return {
-        "hub train, by `map`, 53 locations": (
-            f"hub train {vintages} --locations {places} --as-of 2024-11-23 --sampler map --out hub.nc",
-            f"bnode.train_hub('{vintages}', locations='{places}', as_of='2024-11-23', sampler='map')",
+        "hub train, 53 locations": (
+            f"hub train {vintages} --locations {places} --as-of 2024-11-23 --out hub.nc",
+            f"bnode.train_hub('{vintages}', locations='{places}', as_of='2024-11-23')",
         ),
         "hub forecast": (
             f"hub forecast {vintages} --fit hub.nc --locations {places} --tasks {tasks} --reference-date 2025-01-11"

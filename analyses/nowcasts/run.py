@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from analyses.hubs.train import EARLY
 from analyses.nowcasts import renewal, revisions, signals
 from analyses.studies import Study
 
@@ -23,7 +24,7 @@ def rates(study: Study) -> pd.DataFrame:
 
 def late_reports(study: Study) -> dict[str, pd.DataFrame]:
     tasks = [
-        (study.data, source, day, HELD_OUT)
+        (study.data, source, day, EARLY)
         for source in revisions.SOURCES
         for day in revisions.dates(source, 40)
     ]

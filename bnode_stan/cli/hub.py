@@ -1,70 +1,191 @@
-"""`bnode hub train`, `forecast` and `validate`."""
+"""`bnode hub forecast`, `backtest`, `validate` and `train`."""
 
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import cyclopts
+from cyclopts import Parameter
 
-from bnode_stan.cli.outputs import NOT_TRUSTED, check_folder
+from bnode_stan.cli.outputs import BACKTEST_FILES, NOT_TRUSTED, check_folder, write_scores
 from bnode_stan.errors import InputError
 
-app = cyclopts.App(name="hub", help="Forecast for FluSight and other hubverse hubs.")
+app = cyclopts.App(
+    name="hub", help="Forecast for CDC's FluSight, COVID-19 and RSV hubs, and others like them."
+)
+_Retired = Annotated[str | None, Parameter(show=False)]
 
 
 @app.command(sort_key=1)
+def forecast(
+    hub: Path,
+    /,
+    *,
+    reference_date: str,
+    model_id: str,
+    out: Path,
+    target: str | None = None,
+    fit: Path | None = None,
+    locations: Path | None = None,
+    tasks: Path | None = None,
+    paths: int = 4000,
+    backfill: Annotated[bool, Parameter(negative="--no-backfill")] = True,
+    seed: int = 0,
+) -> int:
+    """Write one round's submission and the model's metadata, and plots to look over.
+
+    Parameters
+    ----------
+    hub
+        A clone of the hub, into which the submission is written. Or else a file of target data, with --locations
+        and --tasks. Nothing later than the reference date is used.
+    reference_date
+        The round, such as 2025-11-22.
+    model_id
+        TEAM-MODEL.
+    out
+        The folder for the plots and the report. Without a clone, the submission goes here too.
+    target
+        The one weekly target to forecast. By default, all that the round asks for and the data hold.
+    fit
+        A file that `hub train` wrote. By default, the weights that ship with the package.
+    locations
+        The hub's locations.csv. By default, the clone's.
+    tasks
+        The hub's tasks.json. By default, the clone's.
+    paths
+        How many trajectories the quantiles and probabilities come from.
+    backfill
+        Correct recent values for the revisions to be expected.
+    seed
+        Decides the trajectories.
+    """
+    from bnode_stan.hub.clone import hub_files
+    from bnode_stan.hub.config import read_config
+    from bnode_stan.hub.fit import load_hub_fit
+    from bnode_stan.hub.submission import Destination, forecast_hub
+    from bnode_stan.hub.validation import validate_hub
+
+    files = hub_files(hub, locations, tasks)
+    to = Destination.of(out, model_id, reference_date, read_config(files.tasks), files.clone)
+    for written in vars(to).values():
+        check_folder(written.parent, [written.name], [hub, fit, locations, tasks])
+    submission = forecast_hub(
+        hub,
+        reference_date=reference_date,
+        fit=load_hub_fit(fit) if fit else None,
+        locations=locations,
+        tasks=tasks,
+        target=target,
+        paths=paths,
+        backfill=backfill,
+        seed=seed,
+    )
+    file = submission.write(out, model_id)
+    checked = validate_hub(file, tasks=files.tasks, locations=files.locations)
+    _tell(dict.fromkeys([*submission.notes, *checked.notes]))
+    print(
+        f"Wrote {file}: {len(submission.rows):,} rows for {submission.rows['location'].nunique()} locations."
+    )
+    print(f"Look over {to.report} before you submit it.")
+    # Without a clone the file is a draft, whose metadata may be mended later.
+    _refuse(file, checked.problems if files.clone else submission.problems)
+    _tell(checked.problems)
+    return 0 if submission.trusted else NOT_TRUSTED
+
+
+@app.command(sort_key=2)
+def backtest(
+    hub: Path,
+    /,
+    *,
+    out: Path | None = None,
+    first: Annotated[str | None, Parameter(name="--from")] = None,
+    last: Annotated[str | None, Parameter(name="--to")] = None,
+    target: str | None = None,
+    paths: int = 1000,
+    seed: int = 0,
+    cores: int | None = None,
+    scheduler: str | None = None,
+) -> int:
+    """Replay past rounds from the hub's vintages, and print their scores beside its ensemble's, as CSV.
+
+    Parameters
+    ----------
+    hub
+        A clone of the hub. Nothing is written in it.
+    out
+        A folder for the forecasts, every forecast's scores, the tables by horizon and by location, and a report.
+    first
+        The first reference date. By default, a year before the last.
+    last
+        The last reference date. By default, the latest that can be scored.
+    target
+        The one weekly target to forecast. By default, all.
+    paths
+        How many trajectories each forecast comes from.
+    seed
+        Decides the trajectories.
+    cores
+        How many rounds to forecast at once. By default, one for each core.
+    scheduler
+        A Dask scheduler's address.
+    """
+    from bnode_stan.files import csv_text
+    from bnode_stan.hub.backtest import backtest_hub
+
+    if out:
+        check_folder(out, BACKTEST_FILES, [])
+    done = backtest_hub(
+        hub, first=first, last=last, target=target, paths=paths, seed=seed, executor=scheduler, cores=cores
+    )
+    _tell(done.scores.notes)
+    _tell(f"{name}: {verdict}" for name, verdict in done.scores.verdicts.items() if not verdict.trusted)
+    print(csv_text(done.scores.summary("variable").round(7)), end="")
+    if out:
+        write_scores(done.scores, out, done)
+    return 0 if done.scores.trusted else NOT_TRUSTED
+
+
+@app.command(sort_key=4)
 def train(
     data: Path,
     /,
     *,
-    locations: Path,
     out: Path,
+    locations: Path | None = None,
     history: Path | None = None,
     target: str | None = None,
     as_of: str | None = None,
-    hidden: int = 6,
-    steps_per_week: int = 1,
-    windows: int = 2400,
-    sampler: Literal["nuts", "map"] = "nuts",
-    chains: int = 4,
-    warmup: int = 150,
-    draws: int | None = None,
-    cores: int | None = None,
+    windows: int = 6000,
     seed: int = 0,
-) -> int:
-    """Fit the model that all locations share, once before a season.
+    hidden: _Retired = None,
+    steps_per_week: _Retired = None,
+    sampler: _Retired = None,
+    chains: _Retired = None,
+    warmup: _Retired = None,
+    draws: _Retired = None,
+    cores: _Retired = None,
+) -> None:
+    """Train the weights further on a hub's own data. CDC's three hubs do not need this.
 
     Parameters
     ----------
     data
-        Weekly date, location and value, with as_of if they come in vintages. CSV or Parquet.
-    locations
-        The hub's locations.csv.
+        A clone of the hub. Or else weekly date, location and value, with as_of if they come in vintages.
     out
         The file to write, such as fit.nc.
+    locations
+        The hub's locations.csv. By default, the clone's.
     history
         An older, related signal: ILINet by state, or any weekly date, location and value.
     target
         Which one to read, if the data have a column of targets.
     as_of
         Use only what was known on this day.
-    hidden
-        Units of the network. 0 leaves a linear ODE.
-    steps_per_week
-        Of the solver.
     windows
-        How many windows stand for all the data. The cost is in proportion.
-    sampler
-        map takes seconds, and is for trying things out.
-    chains
-        Of NUTS.
-    warmup
-        Iterations of each chain.
-    draws
-        Of each chain. By default the chains go on until they converge, up to 1,500.
-    cores
-        By default, one for each chain, if the machine has them.
+        How many windows of the data to train on. The cost is in proportion.
     seed
         Decides the windows and the draws.
     """
@@ -81,97 +202,20 @@ def train(
             history=history,
             target=target,
             as_of=as_of,
+            windows=windows,
+            cores=cores,
+            seed=seed,
+            progress=progress,
             hidden=hidden,
             steps_per_week=steps_per_week,
-            windows=windows,
             sampler=sampler,
             chains=chains,
             warmup=warmup,
             draws=draws,
-            cores=cores,
-            seed=seed,
-            progress=progress,
         )
     fit.save(out)
-    _tell([*fit.notes, str(fit.diagnostics)])
+    _tell(fit.notes)
     print(f"Wrote {out}, trained on the weeks to {fit.trained_through:%Y-%m-%d}.")
-    return 0 if fit.diagnostics.converged else NOT_TRUSTED
-
-
-@app.command(sort_key=2)
-def forecast(
-    data: Path,
-    /,
-    *,
-    fit: Path,
-    locations: Path,
-    tasks: Path,
-    reference_date: str,
-    model_id: str,
-    out: Path,
-    target: str | None = None,
-    paths: int = 4000,
-    backfill: Annotated[bool, cyclopts.Parameter(negative="--no-backfill")] = True,
-    seed: int = 0,
-) -> int:
-    """Write one round's submission, a review plot and the model's metadata.
-
-    Parameters
-    ----------
-    data
-        As for train. Nothing later than the reference date is used.
-    fit
-        The file that train wrote.
-    locations
-        The hub's locations.csv.
-    tasks
-        The hub's tasks.json.
-    reference_date
-        The round, such as 2025-11-22.
-    model_id
-        TEAM-MODEL.
-    out
-        The folder in which to make TEAM-MODEL/.
-    target
-        The weekly count to forecast. By default, the hub's weekly admissions.
-    paths
-        How many trajectories the quantiles and probabilities come from.
-    backfill
-        Correct recent counts for the revisions to be expected.
-    seed
-        Decides the trajectories.
-    """
-    from bnode_stan.hub.config import read_config
-    from bnode_stan.hub.fit import load_hub_fit
-    from bnode_stan.hub.metadata import check_metadata, check_model_id, find_metadata
-    from bnode_stan.hub.submission import forecast_hub, submission_files
-
-    for written in submission_files(out, model_id, reference_date):
-        check_folder(written.parent, [written.name], [data, fit, locations, tasks])
-    hub = read_config(tasks)
-    check_model_id(model_id, hub)
-    trained = load_hub_fit(fit)
-    submission = forecast_hub(
-        data,
-        fit=trained,
-        locations=locations,
-        tasks=tasks,
-        reference_date=reference_date,
-        target=target,
-        paths=paths,
-        backfill=backfill,
-        seed=seed,
-    )
-    file = submission.write(out, model_id)
-    _tell(submission.notes)
-    if metadata := find_metadata(model_id, out / "model-metadata"):
-        _tell(finding.text for finding in check_metadata(metadata, hub))
-    print(f"Wrote {file}: {len(submission.rows):,} rows for {len(submission.paths.locations)} locations.")
-    _refuse(file, submission.problems)
-    if trained.diagnostics.converged:
-        return 0
-    _tell([f"The fit in {fit} is {trained.diagnostics}"])
-    return NOT_TRUSTED
 
 
 @app.command(sort_key=3)

@@ -23,6 +23,7 @@ from bnode_stan.plots.sampler_figures import FIGURE_STEMS
 
 if TYPE_CHECKING:
     from bnode_stan.draws.verdict import Verdict
+    from bnode_stan.hub.backtest import HubBacktest
     from bnode_stan.results.fit import Fit
     from bnode_stan.results.forecast import Forecast
     from bnode_stan.results.forecaster_fit import ForecasterFit
@@ -55,7 +56,7 @@ FIT_FILES = Results(
 FORECAST_FILES = Results(
     "forecast",
     (*FIT_FILES.always, "forecast.csv", "forecast.png"),
-    (*FIT_FILES.sometimes, "rt.csv", "rt.png"),
+    (*FIT_FILES.sometimes, "overview.csv", "rt.csv", "rt.png"),
 )
 SCORE_FILES = Results("score", ("scores.csv", "scores.png", REPORT, *(f"{name}.csv" for name in _SPLITS)))
 BACKTEST_FILES = Results("backtest", ("forecasts.csv", "baseline.csv", *SCORE_FILES))
@@ -201,6 +202,8 @@ def write_fit(
             write_csv(forecast.quantiles(), folder / "forecast.csv")
         if (nowcast := fit.nowcast()) is not None:
             write_csv(nowcast, folder / "nowcast.csv")
+        if said:
+            write_csv(said.table, folder / "overview.csv")
         if said and said.rates:
             write_csv(said.rates.quantiles(), folder / "rt.csv")
         _write_report(fit, folder, forecast, said)
@@ -224,7 +227,7 @@ def _write_report(
         write_bytes(picture, out / f"{name}.png")
 
 
-def write_scores(scores: "Scores", out: Path, backtest: "Backtest | None" = None) -> None:
+def write_scores(scores: "Scores", out: Path, backtest: "Backtest | HubBacktest | None" = None) -> None:
     with _writing(out, BACKTEST_FILES if backtest else SCORE_FILES) as folder:
         if backtest:
             write_csv(backtest.forecasts, folder / "forecasts.csv")

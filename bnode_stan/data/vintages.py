@@ -1,4 +1,4 @@
-"""Weekly counts as they stood on any day."""
+"""Weekly values as they stood on any day."""
 
 from dataclasses import dataclass, replace
 
@@ -11,14 +11,20 @@ WEEK = pd.Timedelta(days=7)
 
 @dataclass(frozen=True)
 class Reports:
-    """Counts by week and location for each vintage, oldest first. Data with no vintages have one, undated."""
+    """Values by week and location for each vintage, oldest first. Data with no vintages have one, undated."""
 
     vintages: dict[pd.Timestamp, pd.DataFrame]
     notes: tuple[str, ...] = ()
     target: str | None = None  # if the data or the user named it
+    counts: bool = True  # or else proportions
 
     def issued_by(self, day: pd.Timestamp | None) -> "Reports":
-        kept = {issued: counts for issued, counts in self.vintages.items() if day is None or issued <= day}
+        """A vintage that is dated that day and has a value for its week came later: it is named after its last week."""
+        kept = {
+            issued: table
+            for issued, table in self.vintages.items()
+            if day is None or issued < day or (issued == day and table.loc[day:].isna().all(axis=None))
+        }
         return replace(self, vintages=kept)
 
     def known(self, day: pd.Timestamp | None) -> pd.DataFrame:
@@ -34,6 +40,3 @@ class Reports:
             when = "" if day is None else f" by {day:%Y-%m-%d}"
             raise InputError(f"No counts had been reported{when}. Check the date and the data.")
         return counts.loc[counts.first_valid_index() : last]
-
-    def issued_in_week_to(self, day: pd.Timestamp) -> bool:
-        return any(day - WEEK < issued <= day for issued in self.vintages)

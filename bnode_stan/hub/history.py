@@ -9,7 +9,6 @@ from bnode_stan.reading.read_table import read_table
 
 _ILINET_COLUMNS = ("unweighted_ili", "%UNWEIGHTED ILI")
 _PANDEMIC = slice("2020-03-01", "2022-06-01")  # when influenza-like illness was mostly COVID-19
-_LEAST_SHARE_REPORTED = 0.8
 
 
 def read_history(source: Source) -> pd.DataFrame:
@@ -29,11 +28,3 @@ def read_history(source: Source) -> pd.DataFrame:
     if ili:
         signal.loc[_PANDEMIC] = float("nan")
     return signal
-
-
-def epidemic_part(signal: pd.DataFrame) -> pd.DataFrame:
-    """Each well-reported region's excess over its background, as a multiple of its excess in a busy week."""
-    signal = signal.loc[:, signal.count() > _LEAST_SHARE_REPORTED * signal.count().max()]
-    excess = (signal - signal.rolling(52, min_periods=10).quantile(0.3)).clip(lower=0)
-    busy = excess.quantile(0.95)
-    return excess / busy.where(busy > 0) + 0.01

@@ -30,7 +30,9 @@ _FORMATS = {
 
 def new_metadata(model_id: str, *, used_history: bool = False) -> str:
     team, model = model_id.split("-")
-    inputs = "The hub's target data" + (", and an older, related signal" if used_history else "")
+    inputs = "The hub's target data, and public surveillance data for pretraining" + (
+        ", and an older, related signal" if used_history else ""
+    )
     text = Template((files("bnode_stan.hub") / "metadata.yml").read_text(encoding="utf-8"))
     return text.substitute(team=team, model=model, version=version("bnode-stan"), inputs=inputs)
 

@@ -10,12 +10,13 @@ website_url: "about:blank"
 license: "CC-BY-4.0"
 designated_model: false
 data_inputs: "$inputs"
-methods: "A Bayesian neural ODE in Stan, shared by all locations and seasons, with backfill learned from data vintages."
+methods: "A Bayesian neural ODE in Stan, pretrained on thousands of epidemics and updated on the hub's history, with a nowcast of late reports."
 methods_long: >-
-  The log level and growth rate of each location follow an ODE whose field is a linear part plus a small
-  neural network of the state, the time of year and the national trend. It is fitted in Stan to forecasts one
-  to four weeks ahead from many short windows of past seasons. Recent counts are corrected for expected
-  revisions, and trajectories carry the uncertainty of the weights and revisions, process noise and
-  reporting noise.
+  An encoder reads each location's past, the other locations, the hub's other target and the calendar, and
+  sets the state of a neural ODE that gives the forecast's quantiles. It was trained on public surveillance
+  data and simulations, and then on weekly respiratory diseases. Each week, NUTS updates every location's
+  bias and spread, and the correlation between locations, from the network's past errors. Recent values are
+  completed by a chain ladder on the hub's vintages, whose uncertainty is in the trajectories. The national
+  forecast is made from the states' joint paths.
 ensemble_of_models: false
 ensemble_of_hub_models: false

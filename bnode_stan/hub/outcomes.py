@@ -17,7 +17,11 @@ def rate_changes(truth: Source, locations: Source) -> pd.DataFrame:
     Rounds before the 2024-25 season had other thresholds, and are left out.
     """
     places = read_locations(locations).dropna(subset="population")
-    counts = read_reports(truth, places).known(None)
+    return changes_in(read_reports(truth, places).known(None), places)
+
+
+def changes_in(counts: pd.DataFrame, places: pd.DataFrame) -> pd.DataFrame:
+    """The same, from counts by week and location."""
     tables = []
     for horizon in flusight.THRESHOLDS:
         change = counts.diff(horizon + 1).rename_axis(index="target_end_date", columns="location")

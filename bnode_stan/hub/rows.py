@@ -1,6 +1,6 @@
 """Simulated paths as the rows that a round asks for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,16 +12,18 @@ from bnode_stan.errors import InputError
 from bnode_stan.hub import flusight
 from bnode_stan.hub.tasks import OUTPUT_COLUMNS, ModelTask, Output, Round, Samples
 from bnode_stan.hub.trajectories import Trajectories
-from bnode_stan.reading.hubverse import COUNTS_ONLY
-from bnode_stan.wording import listed, quoted
+from bnode_stan.wording import listed
 
 _PMF_UNITS = 2**14  # multiples of its inverse print in full, and add up exactly in any order
+_OF_A_NUMBER = {"quantile", "median", "sample"}
+_DECIMALS = 7  # of a proportion
+_IDS_OF_A_UNIT = 100_000
 _Values = tuple[list[str], Floats]  # output type ids, and values as (ids, locations)
 
 
 @dataclass(frozen=True)
 class Request:
-    """What a round asks about one weekly count. Related targets are found by FluSight's way of naming them."""
+    """What a round asks about one weekly target. Related targets are found by FluSight's way of naming them."""
 
     round: Round
     reference_date: pd.Timestamp
@@ -35,12 +37,6 @@ class Request:
             )
         if not {"horizon", "location"} <= set(self.round.task_columns):
             raise InputError("The hub's tasks need a horizon and a location for this model to forecast them.")
-        for task in self.tasks(self.target):
-            units = [
-                about.target_units.lower() for about in task.target_metadata if about.target_id == self.target
-            ]
-            if any(word in unit for unit in units for word in ("proportion", "percent", "rate")):
-                raise InputError(f"The target {quoted(self.target)} is a {units[0]}. {COUNTS_ONLY}")
 
     @property
     def rate_change(self) -> str:
@@ -96,31 +92,49 @@ def targets_of(task: ModelTask) -> list[str]:
     )
 
 
-def submission_rows(request: Request, paths: Trajectories, rng: np.random.Generator) -> pd.DataFrame:
+def weekly_targets(round_: Round, day: pd.Timestamp | None = None) -> dict[str, bool]:
+    """The targets that are a number for each week, and whether each is a count or else a proportion."""
+    found = {}
+    for task in round_.model_tasks:
+        other_rounds = day is not None and round_.round_id_from_variable
+        other_rounds = other_rounds and f"{day:%Y-%m-%d}" not in task.allowed(round_.round_id)
+        if other_rounds or task.allowed("horizon") == [""] or not set(task.output_type) & _OF_A_NUMBER:
+            continue
+        units = {about.target_id: about.target_units.lower() for about in task.target_metadata}
+        for name in targets_of(task):
+            if not any(word in units.get(name, "") for word in ("percent", "rate")):
+                found[name] = "proportion" not in units.get(name, "")
+    return found
+
+
+def submission_rows(
+    requests: Sequence[Request], drawn: Mapping[str, Trajectories], rng: np.random.Generator
+) -> pd.DataFrame:
     """Every output that the round asks for and the paths can give, under the hub's columns."""
-    pieces = []
-    for task, target, horizon, output_type, (ids, values) in _outputs(request, paths, rng):
-        piece = pd.DataFrame(
-            {
-                request.round.round_id: f"{request.reference_date:%Y-%m-%d}",
-                "target": target,
-                "horizon": "" if horizon is None else str(horizon),
-                "target_end_date": ""
-                if horizon is None
-                else f"{request.reference_date + horizon * WEEK:%Y-%m-%d}",
-                "location": paths.locations.index.repeat(len(ids)),
-                "output_type": output_type,
-                "output_type_id": ids * len(paths.locations),
-                "value": values.T.ravel(),
-            }
-        )
-        if samples := task.output_type[output_type].output_type_id_params:
-            piece["output_type_id"] = _sample_ids(piece, samples, request.round)
-        pieces.append(piece[piece["location"].isin(task.allowed("location"))])
+    pieces, round_, day = [], requests[0].round, requests[0].reference_date
+    units: dict[tuple[object, ...], int] = {}
+    for request in requests:
+        paths = drawn[request.target]
+        for task, target, horizon, output_type, (ids, values) in _outputs(request, paths, rng):
+            piece = pd.DataFrame(
+                {
+                    round_.round_id: f"{day:%Y-%m-%d}",
+                    "target": target,
+                    "horizon": "" if horizon is None else str(horizon),
+                    "target_end_date": "" if horizon is None else f"{day + horizon * WEEK:%Y-%m-%d}",
+                    "location": paths.locations.index.repeat(len(ids)),
+                    "output_type": output_type,
+                    "output_type_id": ids * len(paths.locations),
+                    "value": values.T.ravel(),
+                }
+            )
+            if samples := task.output_type[output_type].output_type_id_params:
+                piece["output_type_id"] = _sample_ids(piece, samples, round_, units)
+            pieces.append(piece[piece["location"].isin(task.allowed("location"))])
     if not sum(map(len, pieces)):
         raise InputError("The round asks for nothing that the data can give. Check --tasks and --locations.")
     rows = pd.concat(pieces, ignore_index=True)
-    return rows[[name for name in rows if name in (*request.round.task_columns, *OUTPUT_COLUMNS)]]
+    return rows[[name for name in rows if name in (*round_.task_columns, *OUTPUT_COLUMNS)]]
 
 
 def _outputs(
@@ -129,10 +143,10 @@ def _outputs(
     def week(date: pd.Timestamp) -> Floats:
         return paths.at(pd.DatetimeIndex([date]))[:, 0]
 
-    shuffled = rng.permutation(len(paths.counts))
+    shuffled = rng.permutation(len(paths.values))
     for task in request.tasks(request.target):
         for horizon, date in request.horizons(task).items():
-            for kind, values in _summaries(task, week(date)[shuffled]):
+            for kind, values in _summaries(task, week(date)[shuffled], paths.counts):
                 yield task, request.target, horizon, kind, values
 
     population = paths.locations["population"].to_numpy()
@@ -148,7 +162,7 @@ def _outputs(
     if len(request.season):
         season = paths.at(request.season)
         for task in request.tasks(request.peak_size):
-            for kind, values in _summaries(task, season.max(axis=1)[shuffled]):
+            for kind, values in _summaries(task, season.max(axis=1)[shuffled], paths.counts):
                 yield task, request.peak_size, None, kind, values
         weeks = list(request.season.strftime("%Y-%m-%d"))
         for task in request.tasks(request.peak_week):
@@ -158,42 +172,40 @@ def _outputs(
                 yield task, request.peak_week, None, "pmf", (weeks, pmf)
 
 
-def _summaries(task: ModelTask, counts: Floats) -> Iterator[tuple[str, _Values]]:
-    """Counts as (paths, locations), in each of the task's output types that suits a count."""
+def _summaries(task: ModelTask, values: Floats, counts: bool) -> Iterator[tuple[str, _Values]]:
+    """Values as (paths, locations), in each of the task's output types that suits a number."""
+    decimals = 0 if counts else _DECIMALS
     for kind, output in task.output_type.items():
         if kind == "quantile":
             levels = sorted(output.output_type_id.allowed, key=float)
-            yield kind, (levels, whole_quantiles(counts, [float(level) for level in levels]))
+            yield kind, (levels, np.quantile(values, list(map(float, levels)), axis=0).round(decimals))
         elif kind == "median":
-            yield kind, ([""], whole_quantiles(counts, [0.5]))
+            yield kind, ([""], np.quantile(values, [0.5], axis=0).round(decimals))
         elif kind == "sample":
-            yield kind, _samples(output, counts)
+            yield kind, _samples(output, values.round(decimals))
 
 
-def whole_quantiles(counts: Floats, levels: Sequence[float]) -> Floats:
-    """(paths, ...) -> (levels, ...)."""
-    return np.asarray(np.quantile(counts, levels, axis=0).round())
-
-
-def _samples(output: Output, counts: Floats) -> _Values:
+def _samples(output: Output, values: Floats) -> _Values:
     wanted = output.output_type_id_params
     count = int(np.clip(100, wanted.min_samples_per_task, wanted.max_samples_per_task)) if wanted else 100
-    if count > len(counts):
+    if count > len(values):
         raise InputError(f"The hub asks for {count} trajectories. Give --paths at least that many.")
-    return [str(index + 1) for index in range(count)], counts[:count]
+    return [str(index + 1) for index in range(count)], values[:count]
 
 
-def _sample_ids(piece: pd.DataFrame, samples: Samples, round_: Round) -> "pd.Series[str]":
-    """An id names one trajectory, so it differs between the tasks that the hub treats as modelled apart."""
-    apart = round_.task_columns if samples.compound_taskid_set is None else samples.compound_taskid_set
-    number = piece["output_type_id"].astype(int)
-    count = samples.max_samples_per_task
-    if "location" in apart:
-        number += count * pd.factorize(piece["location"])[0]
-    if {"horizon", "target_end_date"} & set(apart):
-        number += (
-            count * piece["location"].nunique() * (pd.to_numeric(piece["horizon"]).fillna(0).astype(int) + 1)
-        )
+def _sample_ids(
+    piece: pd.DataFrame, samples: Samples, round_: Round, units: dict[tuple[object, ...], int]
+) -> "pd.Series[str]":
+    """An id names one trajectory, so it differs between targets, and between whatever else the hub treats as
+    modelled apart. `units` holds the number that precedes the ids of each of those so far.
+    """
+    apart = {
+        *(round_.task_columns if samples.compound_taskid_set is None else samples.compound_taskid_set),
+        "target",
+    }
+    unit, found = pd.MultiIndex.from_frame(piece[[name for name in piece if name in apart]]).factorize()
+    before = np.array([units.setdefault(key, len(units) * _IDS_OF_A_UNIT) for key in found])
+    number: pd.Series[int] = piece["output_type_id"].astype(int) + before[unit]
     return ("s" if samples.type == "character" else "") + number.astype(str)
 
 

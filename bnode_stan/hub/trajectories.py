@@ -1,143 +1,136 @@
-"""Simulated weekly counts of every location, from the reports as they stood on a reference date."""
+"""Joint paths of every location, for each of a hub's weekly targets, from what was known on a reference date."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from bnode_stan.arrays import Floats
-from bnode_stan.data.revisions import Backfill, learn_backfill
+from bnode_stan.data.frame import SERIES, TIME
 from bnode_stan.data.vintages import WEEK, Reports
+from bnode_stan.draws.verdict import Verdict
 from bnode_stan.errors import InputError
-from bnode_stan.hub.calibration import recent_spread
+from bnode_stan.fitting.methods import sampling_for
+from bnode_stan.fitting.plan import Plan
+from bnode_stan.fitting.update import fit_signals
 from bnode_stan.hub.fit import HubFit
-from bnode_stan.hub.program import forecast_program, simulate
-from bnode_stan.hub.windows import (
-    RECENT_WEEKS,
-    STRETCH_WEEKS,
-    cut_windows,
-    from_level,
-    levels_of,
-    scale_of,
-    shared_growth,
-    to_level,
-)
-from bnode_stan.wording import counted, listed
+from bnode_stan.hub.signals import VALUE, Known, known_on
+from bnode_stan.hub.weights import weights_for
+from bnode_stan.results.forecaster_fit import AHEAD, ForecasterFit, check_reach, paths
+from bnode_stan.wording import quoted
 
-_MOST_WEEKS_LATE = 4
-_MOST_WEEKS_GUESSED = 2
-_GUESS_SD = 0.25  # of a week's level, when it is not reported
+_PAST_WEEKS = 5
+_RATIO_WEEKS = 6
+_LIKE_THE_WHOLE = (0.8, 1.25)
 
 
 @dataclass(frozen=True)
 class Trajectories:
-    """Whole counts as (paths, weeks, locations). The first five weeks are past, with revisions to come."""
+    """`values` are (paths, weeks, locations). The first few weeks are past, with the revisions to come."""
 
-    counts: Floats
+    values: Floats
     weeks: pd.DatetimeIndex
     locations: pd.DataFrame
     reported: pd.DataFrame
+    counts: bool
+    verdict: Verdict
     notes: tuple[str, ...]
 
     def at(self, weeks: pd.DatetimeIndex) -> Floats:
-        """The counts in these weeks. Before the paths begin they are as reported, or else 0."""
-        counts = np.tile(self.reported.reindex(weeks).fillna(0).to_numpy(), (len(self.counts), 1, 1))
+        """The values in these weeks. Before the paths begin they are as reported, or else 0."""
+        values = np.tile(self.reported.reindex(weeks).fillna(0).to_numpy(), (len(self.values), 1, 1))
         drawn = weeks >= self.weeks[0]
-        counts[:, drawn] = self.counts[:, self.weeks.searchsorted(weeks[drawn])]
-        return counts
+        values[:, drawn] = self.values[:, self.weeks.searchsorted(weeks[drawn])]
+        return values
 
 
 def simulate_paths(
-    fit: HubFit,
-    reports: Reports,
-    locations: pd.DataFrame,
-    reference_date: pd.Timestamp,
-    until: pd.Timestamp,
+    targets: Mapping[str, Reports],
+    until: Mapping[str, pd.Timestamp],
+    places: pd.DataFrame,
+    day: pd.Timestamp,
     *,
     count: int,
-    seed: int,
+    plan: Plan,
+    fit: HubFit | None = None,
     backfill: bool = True,
-    recalibrate: bool = True,
+) -> tuple[dict[str, Trajectories], list[str]]:
+    """`count` paths of each target in `until`, as far as its week there, and notes on the round as a whole.
+
+    The first two targets read each other. One that has no recent data is left out, if another can be forecast.
+    """
+    prior, seen = (fit.prior, fit.seen_through) if fit else weights_for(next(iter(targets)), day)
+    notes = [f"The weights saw data up to {seen:%Y-%m-%d}, so this is no true forecast."] * (seen >= day)
+    known, refusals = {}, {}
+    for name, reports in targets.items():
+        try:
+            known[name] = known_on(day, reports, places, prior)
+        except InputError as error:
+            refusals[name] = error
+    if not set(until) & set(known):
+        raise refusals[next(iter(until))]
+    notes += [f"Left out {quoted(name)}. {error}" for name, error in refusals.items() if name in until]
+    signals = []
+    for name, one in known.items():
+        vintages = one.signal.vintages or (fit.vintages_for(name, one.signal.laid) if fit else None)
+        signals.append(replace(one.signal, vintages=vintages if backfill else None))
+    sampling, settings = sampling_for("nuts", {})
+    with threadpool_limits(1):
+        fits = dict(zip(known, fit_signals(signals, sampling(settings, plan, lambda _: None)), strict=True))
+        drawn = {
+            name: _drawn(fits[name], known[name], places, until[name], count)
+            for name in known
+            if name in until
+        }
+    return drawn, notes
+
+
+def _drawn(
+    fit: ForecasterFit, known: Known, places: pd.DataFrame, until: pd.Timestamp, count: int
 ) -> Trajectories:
-    """Draw `count` joint paths to the week `until`. A location that cannot be forecast is left out."""
-    reported = _reported(reports, reference_date)
-    notes = list(reports.notes)
-    if fit.trained_through >= reference_date:
-        notes.append(f"The fit saw data up to {fit.trained_through:%Y-%m-%d}, so this is no true forecast.")
-    if (late := (reference_date - reported.index[-1]) // WEEK - 1) > 0:
-        notes.append(f"The data end {counted(late, 'week')} early, on {reported.index[-1]:%Y-%m-%d}.")
+    reported, rng = known.reported, np.random.default_rng([fit.seed, 3])
+    steps = max((until - reported.index[-1]) // WEEK, 1)
+    check_reach(steps)
+    in_order = {SERIES: list(reported)}
+    posterior = fit.tree["posterior"].to_dataset().stack(path=["chain", "draw"], create_index=False)
+    posterior = posterior.isel(path=np.resize(rng.permutation(posterior.sizes["path"]), count))
+    posterior = posterior.drop_vars(["chain", "draw"]).rename(path="draw").expand_dims("chain")
+    projected = fit.tree["projection"].to_dataset().isel({AHEAD: slice(steps)})
+    future = paths(fit.model, projected, posterior.transpose("chain", "draw", ...), rng).sel(in_order)
 
-    doubted = _implausible(reported)
-    if (odd := doubted.iloc[-RECENT_WEEKS:].any()).any():
-        notes.append(f"Took an implausible recent count as missing in {listed(odd.index[odd])}.")
-    revisions = (learn_backfill(reports, reference_date) or fit.backfill) if backfill else Backfill.none()
-    lags = pd.Index(late + np.arange(len(reported))[::-1])
-    revision, revision_sd = revisions.at(lags, reported.columns)
-    scale = scale_of(fit.busy_rates, locations["population"])
-    levels = levels_of(reported.mask(doubted) * np.exp(revision) / scale)
-    revision_sd = np.hypot(revision_sd, _GUESS_SD * levels.isna().to_numpy())
-    gaps = levels.iloc[-RECENT_WEEKS:].isna().any()
-    levels = _filled(levels)
+    # Each path goes on from one version of the latest weeks' final values, and the paths take the versions in turn.
+    past = fit.seen_per_period()[VALUE].expand_dims("weights")
+    if "nowcast" in fit.tree.children:
+        past = fit.tree["nowcast"].to_dataset()["versions"].combine_first(past.squeeze("weights"))
+    past = past.sel(in_order).transpose("weights", TIME, SERIES).isel({TIME: slice(-_PAST_WEEKS, None)})
+    values = np.concatenate([past.to_numpy()[np.arange(count) % len(past)], future.to_numpy()[0]], axis=1)
+    # A week that is still missing takes the path's next value.
+    for week in range(past.sizes[TIME] - 1, -1, -1):
+        values[:, week] = np.where(np.isnan(values[:, week]), values[:, week + 1], values[:, week])
 
-    usable = levels.iloc[-RECENT_WEEKS:].count() == RECENT_WEEKS
-    if not usable.any():
-        raise InputError(f"No location has counts for the {RECENT_WEEKS} weeks that a forecast starts from.")
-    if (gaps & usable).any():
-        notes.append(f"Filled in missing recent weeks of {listed(levels.columns[gaps & usable])}.")
-    if not usable.all():
-        notes.append(
-            f"No forecast for {listed(levels.columns[~usable], 60)}: no recent counts, or no population."
-        )
-    levels, scale, locations = levels.loc[:, usable], scale[usable], locations[usable]
-
-    last = levels.index[-1]
-    stretches = max(1, math.ceil((until - last) / WEEK / STRETCH_WEEKS))
-    windows = cut_windows(levels, scale)
-    spread = recent_spread(fit, windows, len(scale), seed) if recalibrate else 1.0
-    most = np.ceil(locations["population"].to_numpy()) - 1
-    unsettled = revision_sd[-RECENT_WEEKS:, usable.to_numpy()].T
-    program = forecast_program(
-        fit.field,
-        windows.take(np.arange(-len(scale), 0)),
-        stretches,
-        unsettled,
-        to_level(most / scale.to_numpy()),
-        spread,
-    )
-    drawn = simulate(program, fit.posterior, count, seed)
-    level = np.concatenate([drawn["revised"], drawn["level"]], axis=-1).transpose(0, 2, 1)
-    counts = np.minimum(np.round(from_level(level) * scale.to_numpy()), most)
-    weeks = pd.date_range(levels.index[-RECENT_WEEKS], periods=counts.shape[1], freq=WEEK)
-    return Trajectories(counts, weeks, locations, reported.loc[:, usable], tuple(notes))
+    counts, places = fit.model.kind == "counts", places.loc[list(reported)]
+    population = places["population"].to_numpy()
+    values = _with_nation(values, reported, population, counts)
+    values = np.minimum(values.round(), np.ceil(population) - 1) if counts else values.clip(max=1)
+    weeks = pd.date_range(past[TIME].to_numpy()[0], periods=values.shape[1], freq=WEEK)
+    return Trajectories(values, weeks, places, reported, counts, fit.verdict, known.notes)
 
 
-def _reported(reports: Reports, reference_date: pd.Timestamp) -> pd.DataFrame:
-    """The counts up to the last week that at least half of the active locations have reported."""
-    counts = reports.as_of(reference_date)
-    if counts.index[-1].day_of_week != reference_date.day_of_week:
-        raise InputError(
-            f"The weeks of the data end on {counts.index[-1]:%A}s, and {reference_date:%Y-%m-%d} is a "
-            f"{reference_date:%A}. Give a reference date that ends a week."
-        )
-    reporting = counts.count(axis=1)
-    counts = counts.loc[: reporting.index[2 * reporting >= reporting.iloc[-RECENT_WEEKS:].max()][-1]]
-    if reference_date - counts.index[-1] > (_MOST_WEEKS_LATE + 1) * WEEK:
-        raise InputError(
-            f"The data end on {counts.index[-1]:%Y-%m-%d}, too long before {reference_date:%Y-%m-%d}. "
-            "Download the latest data, or check the reference date."
-        )
-    return counts
+def _with_nation(values: Floats, reported: pd.DataFrame, population: Floats, counts: bool) -> Floats:
+    """If the largest location is made up of the others, its paths become their sum, or their mean by population.
 
-
-def _implausible(counts: pd.DataFrame) -> pd.DataFrame:
-    """Counts so far from the three before them that they are a failure of reporting."""
-    usual = counts.shift().rolling(3, min_periods=1).median()
-    return ((usual >= 30) & (counts < usual / 10)) | (counts > 30 * usual + 100)
-
-
-def _filled(levels: pd.DataFrame) -> pd.DataFrame:
-    """Gaps are bridged, and a series that is a little late follows the others."""
-    together = shared_growth(levels).fillna(0).cumsum()
-    apart = levels.sub(together, axis=0).interpolate(limit_area="inside")
-    return apart.ffill(limit=_MOST_WEEKS_GUESSED).add(together, axis=0)
+    That is scaled by the recent ratio of the two, which allows for any places that are left out.
+    """
+    whole, (low, high) = int(population.argmax()), _LIKE_THE_WHOLE
+    shares = np.where(np.arange(len(population)) == whole, 0, 1 if counts else population / population[whole])
+    if len(population) < 3 or not low < population[whole] / (population.sum() - population[whole]) < high:
+        return values
+    recent = reported.interpolate(limit_direction="both").to_numpy()[-_RATIO_WEEKS:]
+    weights = 0.5 ** np.arange(len(recent))[::-1]
+    ratio = (weights @ recent[:, whole] + 1e-12) / (weights @ recent @ shares + 1e-12)
+    if not low < ratio < high:
+        return values
+    values[..., whole] = ratio * (values @ shares)
+    return values

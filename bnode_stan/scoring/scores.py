@@ -54,7 +54,7 @@ class Scores:
         table.insert(0, "n", groups.size())
         if "baseline_wis" in self.tasks:
             shared = self.tasks.dropna(subset="baseline_wis").groupby(keys)
-            for loss in losses:
+            for loss in (loss for loss in losses if f"baseline_{loss}" in self.tasks):
                 table[f"rel_{loss}"] = shared[loss].sum(skipna=False) / shared[f"baseline_{loss}"].sum(
                     skipna=False
                 )

@@ -16,19 +16,21 @@ def folder(tmp_path_factory):
     return path
 
 
+@pytest.fixture
+def clone(tmp_path):
+    return small_hub.write_clone(tmp_path / "clone")
+
+
 @pytest.fixture(scope="session")
 def fit(folder):
     data, locations = folder / "vintages.parquet", folder / "locations.csv"
-    return train_hub(
-        data, locations=locations, as_of="2023-11-04", windows=200, hidden=3, chains=2, draws=50, cores=1
-    )
+    return train_hub(data, locations=locations, as_of="2023-12-02", windows=400, cores=1)
 
 
 @pytest.fixture(scope="session")
-def forecast(folder, fit):
+def forecast(folder):
     def run(data=folder / "vintages.parquet", **changes):
         options = {
-            "fit": fit,
             "locations": small_hub.LOCATIONS,
             "tasks": folder / "tasks.json",
             "reference_date": small_hub.ROUND,

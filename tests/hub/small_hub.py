@@ -1,5 +1,7 @@
 """A made-up hub: four places, winter epidemics, first reports that are 80% complete, and its tasks.json."""
 
+import json
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,7 @@ from bnode_stan.draws.summary import LEVELS
 
 WEEK = pd.Timedelta(days=7)
 ROUND = pd.Timestamp("2024-01-06")
+ADMISSIONS, VISITS = "wk inc flu hosp", "wk inc flu prop ed visits"
 LOCATIONS = pd.DataFrame(
     {
         "location": ["US", "01", "02", "06"],
@@ -100,9 +103,29 @@ def tasks():
         _task(
             "wk inc flu prop ed visits",
             "proportion",
-            {"quantile": _listed(LEVELS, True, maximum=1), "sample": samples},
+            {"quantile": _listed(LEVELS, True, maximum=1), "sample": samples | {"value": {"maximum": 1}}},
         ),
     ]
     return {
         "rounds": [{"round_id_from_variable": True, "round_id": "reference_date", "model_tasks": model_tasks}]
     }
+
+
+def time_series():
+    """Both targets, as a clone holds them. Visits follow admissions, and one state has none."""
+    admissions = vintages().rename(columns={"date": "target_end_date", "value": "observation"})
+    people = admissions["location"].map(LOCATIONS.set_index("location")["population"])
+    visits = admissions.assign(observation=(500 * admissions["observation"] / people).round(4))
+    return pd.concat(
+        [admissions.assign(target=ADMISSIONS), visits[visits["location"] != "01"].assign(target=VISITS)]
+    )
+
+
+def write_clone(folder):
+    for name in ("hub-config", "auxiliary-data", "target-data"):
+        (folder / name).mkdir(parents=True)
+    (folder / "hub-config/tasks.json").write_text(json.dumps(tasks()))
+    (folder / "hub-config/model-metadata-schema.json").write_text(json.dumps(metadata_schema()))
+    LOCATIONS.to_csv(folder / "auxiliary-data/locations.csv", index=False)
+    time_series().to_parquet(folder / "target-data/time-series.parquet")
+    return folder

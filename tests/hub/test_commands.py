@@ -1,8 +1,11 @@
 import shutil
+from functools import partial
 
 import pytest
 
 from bnode_stan.cli import main
+from bnode_stan.fitting.plan import Plan
+from bnode_stan.hub import submission
 
 TRAIN = "hub train vintages.parquet --locations locations.csv --as-of 2023-11-04 --windows 100 --cores 1"
 FORECAST = (
@@ -19,8 +22,17 @@ def here(folder, tmp_path, monkeypatch):
     return tmp_path
 
 
+def test_a_forecast_that_has_not_converged_says_so(here, capsys, monkeypatch):
+    monkeypatch.setattr(submission, "Plan", partial(Plan, chains=2, draws=10))
+    assert main(f"{FORECAST} my-model".replace("--fit fit.nc", "").split()) == 3
+    assert "NOT CONVERGED" in capsys.readouterr().err
+    assert "the fit has not converged" in (here / "out/report.html").read_text()
+    assert main(VALIDATE.split()) == 0
+
+
 def test_train_forecast_validate(here, capsys):
     assert main(f"{TRAIN} --sampler map --out fit.nc".split()) == 0
+    assert "--sampler no longer has any effect" in capsys.readouterr().err
     assert main(f"{FORECAST} my-model".split()) == 0
     assert main(VALIDATE.split()) == 0
     assert (here / "out/my-model/2024-01-06-my-model.png").read_bytes().startswith(b"\x89PNG")
@@ -37,14 +49,6 @@ def test_train_forecast_validate(here, capsys):
     file.write_text(file.read_text().replace(",01,", ",1,"))
     assert main(VALIDATE.split()) == 2
     assert 'does not allow location "1"' in capsys.readouterr().err
-
-
-def test_short_chains_are_saved_and_called_not_converged(here, capsys):
-    assert main(f"{TRAIN} --hidden 1 --chains 2 --warmup 10 --draws 10 --out fit.nc".split()) == 3
-    assert "NOT CONVERGED" in capsys.readouterr().err
-    assert main(f"{FORECAST} my-model".split()) == 3
-    assert "the fit has not converged" in (here / "out/report.html").read_text()
-    assert main(VALIDATE.split()) == 0
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,15 @@
 import json
-from pathlib import Path
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
-from hub.small_hub import LOCATIONS, ROUND, WEEK, final_counts, tasks, vintages
+from hub.small_hub import ADMISSIONS, LOCATIONS, ROUND, WEEK, final_counts, tasks, vintages
 from scipy.special import ndtri
 
 from bnode_stan.errors import InputError
-from bnode_stan.hub.calibration import recent_spread
-from bnode_stan.hub.fit import load_hub_fit
 from bnode_stan.hub.flusight import RATE_CHANGES, rate_change
 from bnode_stan.hub.rows import probabilities
-from bnode_stan.hub.training import train_hub
 from bnode_stan.hub.validation import validate_hub
-from bnode_stan.hub.windows import cut_windows, levels_of, scale_of
 from bnode_stan.scoring.scores import score
 
 
@@ -43,7 +36,7 @@ def test_every_output_is_given_for_every_location(submission):
 def random_walk(submission):
     """The submission's quantiles, from a walk in log(1 + x) that starts at the last report and steps as they did."""
     rows = submission.rows.query("target == 'wk inc flu hosp' and output_type == 'quantile'")
-    logs = np.log1p(submission.paths.reported)
+    logs = np.log1p(submission.paths[ADMISSIONS].reported)
     last, step = (rows["location"].map(x) for x in (logs.iloc[-1], logs.diff().std()))
     spread = step * np.sqrt(rows["horizon"].astype(int) + 1)
     return rows.assign(
@@ -67,41 +60,18 @@ def test_later_data_change_nothing(forecast, submission):
     pd.testing.assert_frame_equal(forecast(spoiled).rows, forecast(final).rows)
 
 
-def test_training_sees_nothing_after_its_day():
-    def trained(factor):
-        rows, older = vintages(), final_counts()
-        rows.loc[rows["as_of"] > "2023-11-01", "value"] *= factor
-        older.loc[older["date"] >= "2023-11-01", "value"] *= factor
-        return train_hub(
-            rows, locations=LOCATIONS, history=older, as_of="2023-11-01", windows=60, hidden=0, sampler="map"
-        )
+def test_backfill_lifts_short_first_reports_to_the_final_count_and_further_after_christmas(
+    forecast, submission
+):
+    def completed(done, day):
+        last = pd.DatetimeIndex([day - WEEK])
+        final = final_counts().set_index("date").loc[last, "value"].to_numpy()
+        return np.median(done.paths[ADMISSIONS].at(last), axis=0)[0] / final
 
-    first, second = trained(1), trained(3)
-    np.testing.assert_equal(first.posterior, second.posterior)
-    pd.testing.assert_frame_equal(first.backfill.mean, second.backfill.mean)
-
-
-def test_backfill_lifts_short_first_reports_to_the_final_count(forecast, submission):
-    last = pd.DatetimeIndex([ROUND - WEEK])
-    final = final_counts().set_index("date").loc[last, "value"].to_numpy()
-    np.testing.assert_allclose(np.median(submission.paths.at(last), axis=0)[0], final, rtol=0.04)
-    np.testing.assert_allclose(forecast(backfill=False).paths.at(last)[0, 0], 0.8 * final, atol=0.5)
-
-
-def test_a_season_noisier_than_training_widens_the_noise(fit):
-    counts = final_counts().pivot(index="date", columns="location", values="value")[:ROUND]
-    scale = scale_of(fit.busy_rates, LOCATIONS.set_index("location")["population"])[counts.columns]
-    levels = levels_of(counts / scale)
-    shaken = levels.add(
-        np.where(levels.index > "2023-10", np.random.default_rng(0).normal(0, 0.5, len(levels)), 0), axis=0
-    )
-    usual, noisy = (recent_spread(fit, cut_windows(each, scale), 4, seed=0) for each in (levels, shaken))
-    assert usual < 1.3 < noisy <= 2
-
-
-def test_data_with_no_vintages_take_the_backfill_of_training(forecast):
-    this_week = vintages().query("as_of == @ROUND").drop(columns="as_of")
-    assert (medians(forecast(this_week)) > medians(forecast(this_week, backfill=False))).all()
+    ordinary = ROUND - 3 * WEEK
+    np.testing.assert_allclose(completed(forecast(reference_date=ordinary), ordinary), 1, rtol=0.04)
+    np.testing.assert_allclose(completed(forecast(backfill=False), ROUND), 0.8, atol=0.002)
+    assert (completed(submission, ROUND) > 1.02).all()
 
 
 def test_data_a_week_late_move_no_date_and_widen_the_forecast(forecast, submission):
@@ -110,7 +80,8 @@ def test_data_a_week_late_move_no_date_and_widen_the_forecast(forecast, submissi
     assert "The data end 1 week early, on 2023-12-23." in late.notes
     assert late.rows["target_end_date"].equals(submission.rows["target_end_date"])
     spread = [
-        np.log1p(done.paths.at(pd.DatetimeIndex([ROUND]))).std(axis=0).mean() for done in (late, submission)
+        np.log1p(done.paths[ADMISSIONS].at(pd.DatetimeIndex([ROUND]))).std(axis=0).mean()
+        for done in (late, submission)
     ]
     assert spread[0] > spread[1]
 
@@ -167,30 +138,6 @@ def test_another_hub_gets_its_own_target_levels_and_horizons(forecast, tmp_path)
     )
 
 
-def test_a_saved_fit_forecasts_the_same(forecast, submission, fit, tmp_path):
-    fit.save(tmp_path / "fit.nc")
-    loaded = load_hub_fit(tmp_path / "fit.nc")
-    pd.testing.assert_frame_equal(forecast(fit=loaded).rows, submission.rows)
-    pd.testing.assert_frame_equal(loaded.backfill.sd, fit.backfill.sd, check_names=False)
-    assert loaded.diagnostics == fit.diagnostics
-    with h5py.File(tmp_path / "fit.nc", "r+") as file:
-        del file["posterior/drift"]
-    with pytest.raises(InputError, match=r"fit\.nc is damaged: it lacks posterior/drift"):
-        load_hub_fit(tmp_path / "fit.nc")
-
-
-@pytest.mark.parametrize(("name", "hidden", "converged"), [("linear", 0, True), ("network", 2, False)])
-def test_a_fit_of_format_1_opens_whole_and_forecasts(forecast, name, hidden, converged):
-    path = Path(__file__).with_name("saved") / f"{name}_format1.nc"
-    loaded = load_hub_fit(path)
-    assert (loaded.field.hidden, loaded.diagnostics.converged) == (hidden, converged)
-    with xr.open_datatree(path) as stored:
-        np.testing.assert_equal(
-            loaded.posterior, {key: x.to_numpy() for key, x in stored["posterior"].items()}
-        )
-    assert forecast(fit=loaded).problems == ()
-
-
 @pytest.mark.parametrize(
     ("day", "message"),
     [
@@ -203,11 +150,6 @@ def test_a_fit_of_format_1_opens_whole_and_forecasts(forecast, name, hidden, con
 def test_a_wrong_reference_date_is_refused(forecast, day, message):
     with pytest.raises(InputError, match=message):
         forecast(reference_date=day)
-
-
-def test_too_short_a_series_is_refused():
-    with pytest.raises(InputError, match="needs 20 in a row"):
-        train_hub(final_counts()[: 4 * 19], locations=LOCATIONS)
 
 
 @pytest.mark.parametrize(
@@ -232,23 +174,36 @@ def test_three_draws_give_five_probabilities_that_sum_to_one_as_read_back():
     np.testing.assert_allclose(written, np.array([3, 1, 3, 3, 1]) / 11, atol=1e-3)
 
 
-def test_proportions_are_refused(forecast):
-    shares = final_counts().assign(value=lambda rows: rows["value"] / 1e5)
-    with pytest.raises(InputError, match=r"are not counts.*not proportions"):
-        train_hub(shares, locations=LOCATIONS)
+def test_the_nation_is_the_sum_of_its_states_in_every_path(submission):
+    values = submission.paths[ADMISSIONS].values
+    np.testing.assert_allclose(values[..., 0], values[..., 1:].sum(axis=-1), atol=2, rtol=0.002)
+
+
+def test_a_path_goes_on_from_its_own_version_of_the_latest_week(forecast):
+    rows = vintages()
+    first = rows["date"] == rows["as_of"] - WEEK
+    rows.loc[first, "value"] = (rows["value"] * np.random.default_rng(0).uniform(0.6, 1.2, len(rows))).round()
+    values = forecast(rows).paths[ADMISSIONS].at(pd.DatetimeIndex([ROUND - WEEK, ROUND]))
+    assert np.corrcoef(values[..., -1].T)[0, 1] > 0.3
+
+
+def test_a_hub_with_two_weeks_of_data_is_forecast_and_a_leap_from_its_trend_is_doubted(forecast, tmp_path):
+    codes = [f"{number:02}" for number in range(1, 13)]
+    hub = tasks()
+    for task in hub["rounds"][0]["model_tasks"]:
+        task["task_ids"]["location"]["optional"] = codes
+    (tmp_path / "tasks.json").write_text(json.dumps(hub))
+    weeks = [ROUND - 2 * WEEK] * 12 + [ROUND - WEEK] * 12
+    data = pd.DataFrame({"date": weeks, "location": codes * 2, "value": [200] * 12 + [1500] + [210] * 11})
+    done = forecast(
+        data, locations=pd.DataFrame({"location": codes, "population": 5e6}), tasks=tmp_path / "tasks.json"
+    )
+    assert 'Took an implausible recent count as missing in "01".' in done.notes
+    assert medians(done).between(150, 350).all()
+
+
+def test_values_of_the_wrong_kind_for_their_target_are_refused(forecast):
     with pytest.raises(InputError, match="are not counts"):
-        forecast(shares)
-    with pytest.raises(InputError, match="is a proportion"):
+        forecast(final_counts().assign(value=lambda rows: rows["value"] / 1e5))
+    with pytest.raises(InputError, match="are not proportions"):
         forecast(target="wk inc flu prop ed visits")
-
-
-def test_a_fit_of_another_target_or_disease_is_refused(forecast, tmp_path):
-    counts = final_counts()
-    other = counts.assign(value=counts["value"] * 3)
-    for data, message in (
-        (counts.assign(target="wk inc rsv hosp"), 'trained on "wk inc rsv hosp", not "wk inc flu hosp"'),
-        (other, "trained on other counts"),
-    ):
-        train_hub(data, locations=LOCATIONS, windows=20, hidden=0, sampler="map").save(tmp_path / "fit.nc")
-        with pytest.raises(InputError, match=message):
-            forecast(fit=load_hub_fit(tmp_path / "fit.nc"))

@@ -1,9 +1,7 @@
-import numpy as np
 import pandas as pd
 import pytest
 from hub.small_hub import LOCATIONS, ROUND, WEEK, final_counts, vintages
 
-from bnode_stan.data.revisions import learn_backfill
 from bnode_stan.errors import InputError
 from bnode_stan.hub.history import read_history
 from bnode_stan.reading.hubverse import read_locations, read_reports
@@ -49,16 +47,11 @@ def test_bad_target_data_is_refused_with_its_cause(spoil, message):
         read_reports(spoil(final_counts()), PLACES)
 
 
-def test_backfill_finds_a_steady_shortfall_of_first_reports():
-    backfill = learn_backfill(read_reports(vintages(), PLACES), ROUND + 4 * WEEK)
-    # Shrinkage towards no revision costs a few percent.
-    assert np.exp(backfill.mean.loc[0]).between(1.21, 1.25).all()
-    assert (backfill.mean.loc[1:] == 0).all().all()
-
-
-def test_backfill_needs_two_successive_vintages():
-    assert learn_backfill(read_reports(final_counts(), PLACES), ROUND) is None
-    assert learn_backfill(read_reports(vintages(), PLACES), pd.Timestamp("2023-10-07")) is None
+def test_a_vintage_that_is_named_after_its_last_week_is_not_known_on_that_day():
+    named_early = vintages().assign(as_of=lambda rows: rows["as_of"] - WEEK)
+    pd.testing.assert_frame_equal(
+        *(read_reports(rows, PLACES).as_of(ROUND) for rows in (vintages(), named_early))
+    )
 
 
 def test_cdc_export_is_read_without_unreported_weeks_or_the_pandemic(tmp_path):

@@ -40,6 +40,7 @@ def test_a_forecasts_folder_has_a_report(browser, rising, tmp_path):
     assert page.get_by_role("status").inner_text().startswith("The checks found nothing amiss")
     assert "rising" in page.locator(".answer").inner_text()
     assert page.locator("li", has_text="expect").count() == 3
+    assert pd.read_csv(tmp_path / "overview.csv")["origin"].tolist() == ["2024-02-24"]
     assert "doubles in about" in page.inner_text("body")
     assert page.get_by_role("img").count() == 1
     page.get_by_text("Diagnostics").click()

@@ -29,6 +29,12 @@ class Source:
     emphasis: float = 1.0
     real: bool = True
 
+    @property
+    def _usable(self) -> np.ndarray:
+        """The cells that can be an origin."""
+        seen = ~np.isnan(self.panel.values)
+        return np.asarray(seen & (seen.cumsum(axis=0) >= 3) & np.pad(seen[1:], ((0, 1), (0, 0))))
+
     @cached_property
     def _interest(self) -> Floats:
         """Running total, over all cells, of how much each is worth as an origin. Busy times are worth more.
@@ -36,11 +42,9 @@ class Source:
         It looks only at the past, since choosing windows by their future would bias the forecasts.
         """
         table, block = pd.DataFrame(self.panel.values), steps_in_block(self.panel.period)
-        seen = table.notna().to_numpy()
-        usable = seen & (seen.cumsum(axis=0) >= 3) & np.pad(seen[1:], ((0, 1), (0, 0)))
         recent = table.rolling(8 * block, min_periods=1).mean().fillna(0).to_numpy()
         busy = np.minimum(np.log1p(block * recent) / 3, 1.3) if self.panel.counts else recent > 0
-        return np.cumsum(usable * (0.04 + busy))
+        return np.cumsum(self._usable * (0.04 + busy))
 
     @property
     def size(self) -> float:
@@ -53,12 +57,15 @@ class Source:
         cells = np.searchsorted(self._interest, rng.random(count) * self._interest[-1])
         return np.divmod(cells, self.panel.values.shape[1])
 
-    @cached_property
-    def others(self) -> list[tuple[Floats, int]]:
-        """The other series' average and their number: of all of them, and of a few, as a smaller file would have."""
+    def _groups(self) -> list[np.ndarray]:
+        """All of the series, and a few of them, as a smaller file would have."""
         n_series = self.panel.values.shape[1]
         rng = np.random.default_rng(n_series)
-        groups = [np.ones(n_series), *(rng.permutation(n_series) < few for few in (1, 4) if n_series > 6)]
+        return [np.ones(n_series), *(rng.permutation(n_series) < few for few in (1, 4) if n_series > 6)]
+
+    @cached_property
+    def others(self) -> list[tuple[Floats, int]]:
+        """For each of those groups, the other series' average and their number."""
         values, counts = marked(self.panel.values), int(self.panel.counts)
         return [
             (
@@ -67,7 +74,7 @@ class Source:
                 ),
                 group.sum(),
             )
-            for group in groups
+            for group in self._groups()
         ]
 
 

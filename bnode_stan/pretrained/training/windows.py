@@ -54,8 +54,14 @@ class _Windows:
     real: Floats
 
 
-def examples(shares: dict[Source, float], period: float, count: int, rng: Generator) -> Examples:
-    """About `count` windows from the sources of one spacing."""
+def examples(
+    shares: dict[Source, float],
+    period: float,
+    count: int,
+    rng: Generator,
+    importance: Floats = _HORIZON_WEIGHTS,
+) -> Examples:
+    """About `count` windows from the sources of one spacing. `importance` is that of each range of horizons."""
     chances = np.array(list(shares.values()))
     numbers = rng.multinomial(count, chances / chances.sum())
     parts = [_cut(source, number, rng) for source, number in zip(shares, numbers, strict=True) if number]
@@ -65,7 +71,7 @@ def examples(shares: dict[Source, float], period: float, count: int, rng: Genera
     _reshape(windows, period, rng)
     _add_faults(windows, period, rng)
     _withhold(windows, period, rng)
-    return _read(windows, period, rng.integers(_HORIZON_EDGES[:-1], _HORIZON_EDGES[1:]), rng)
+    return _read(windows, period, rng.integers(_HORIZON_EDGES[:-1], _HORIZON_EDGES[1:]), importance, rng)
 
 
 def _cut(source: Source, count: int, rng: Generator) -> _Windows:
@@ -150,7 +156,7 @@ def _withhold(windows: _Windows, period: float, rng: Generator) -> None:
     windows.dated *= rng.random(count) > (0.05 if period == WEEK else 0)
 
 
-def _read(windows: _Windows, period: float, ahead: Integers, rng: Generator) -> Examples:
+def _read(windows: _Windows, period: float, ahead: Integers, importance: Floats, rng: Generator) -> Examples:
     length = window_length(period)
     past, future = marked(windows.values[:, :length][:, ::-1]), windows.values[:, length - 1 + ahead]
     others, companion = marked(windows.others), marked(windows.companion)
@@ -181,5 +187,5 @@ def _read(windows: _Windows, period: float, ahead: Integers, rng: Generator) -> 
     )
     future = np.log1p(future[order] / inputs[:, :1]) - inputs[:, 1:2]
     inputs[:, :2] = 0  # The size and the level have done their work, and may not fit in half precision.
-    rows = np.hstack([inputs, np.nan_to_num(future), _HORIZON_WEIGHTS * ~np.isnan(future)])
+    rows = np.hstack([inputs, np.nan_to_num(future), importance * ~np.isnan(future)])
     return Examples(rows.astype(np.float16), ahead / steps_in_block(period))
