@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,7 @@ def _mixing(who: str, draws: np.ndarray, seconds: float) -> dict[str, Any]:
 
 def swiss(data: Path) -> Rows:
     model, table = bnode.Model.from_toml(MODELS / "swiss.toml"), pd.read_csv(data / "published" / "swiss.csv")
-    fit, seconds = ours(model, bnode.read_table(table))
+    fit, seconds = ours(model, bnode.read_table(table), draws=250)
     drawn = np.array([fit.tree["posterior"][name] for name in model.parameters])
     survey = table.dropna().iloc[0]
     given = {"n": len(table) + 1, "cases": table["cases"], "survey_day": int(survey["t"])}
@@ -52,20 +52,19 @@ def swiss(data: Path) -> Rows:
         inits=[dict(zip(model.parameters, start, strict=True)) for start in drawn[..., -1].T[:2]],
         chains=2,
         parallel_chains=1,
-        iter_warmup=250,
-        iter_sampling=250,
+        iter_warmup=150,
+        iter_sampling=150,
         seed=1,
         show_progress=False,
     )
     their_draws = np.array([theirs.stan_variable(name).reshape(2, -1) for name in model.parameters])
     gap = (np.abs(drawn.mean((1, 2)) - their_draws.mean((1, 2))) / drawn.std((1, 2))).max()
-    own = _mixing("Ours", drawn, seconds) | {"Converged": fit.diagnostics.converged}
-    return [own, _mixing("CmdStan", their_draws, their_seconds) | {"Converged": False, "Gap": gap}]
+    return [_mixing("Ours", drawn, seconds), _mixing("CmdStan", their_draws, their_seconds) | {"Gap": gap}]
 
 
-def boehm(data: Path, python: str = sys.executable) -> Rows:
+def boehm(data: Path, python: str = sys.executable, seeds: Sequence[int] = (1,)) -> Rows:
     file, rows = data / "published" / "boehm.csv", []
-    for seed in (1, 2, 3):
+    for seed in seeds:
         fit, seconds = ours(
             bnode.Model.from_toml(MODELS / "boehm.toml"), bnode.read_table(file), sampler="mle", seed=seed
         )
@@ -76,7 +75,7 @@ def boehm(data: Path, python: str = sys.executable) -> Rows:
                 "Best": f"{fit.tree['sample_stats']['lp'].item():.3f}",
             }
         )
-    command = [python, Path(__file__).with_name("pypesto_peer.py"), file, "100"]
+    command = [python, Path(__file__).with_name("pypesto_peer.py"), file, "50"]
     seconds, ends = json.loads(
         subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
     )
@@ -84,7 +83,7 @@ def boehm(data: Path, python: str = sys.executable) -> Rows:
     return [
         *rows,
         {
-            "Fit": f"pyPESTO, 100 starts, of which {found} reach it",
+            "Fit": f"pyPESTO, 50 starts, of which {found} reach it",
             "CPU s": seconds,
             "Best": f"{max(ends):.3f}",
         },
@@ -101,6 +100,8 @@ def schmid_fit(seed: int, **options: Any) -> tuple[pd.DataFrame, Any, float]:
         networks={"contact": {"inputs": ["t"], "hidden": [6, 6]}},
         derived={"beta": "0.3 * exp(contact)"},
         parameters={"sd": "lognormal(log(10), 1)"},
+        # The default noise on measured flows is too small and too coarse for so fast a beta.
+        process_noise={"size": "lognormal(log(0.3), 0.5)", "step": 130 / 60},
         observe={"I": "normal(I, sd)", "R": "normal(R, sd)"},
     )
     fit, seconds = ours(model, noisy(truth[["time", "I", "R"]], 10, seed), seed=seed, **options)
@@ -109,9 +110,9 @@ def schmid_fit(seed: int, **options: Any) -> tuple[pd.DataFrame, Any, float]:
     return truth.assign(low=band[:, 0], high=band[:, 1]), fit, seconds
 
 
-def schmid() -> Rows:
+def schmid(seeds: Sequence[int] = (1,)) -> Rows:
     rows = []
-    for seed in (1, 2, 3):
+    for seed in seeds:
         band, fit, seconds = schmid_fit(seed)
         told = band[band["S"] > 50]  # later there is hardly anyone left to infect
         held = f"{told['beta'].between(told['low'], told['high']).sum()} of {len(told)}"

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from analyses.benchmarks import races, wide
+from analyses.benchmarks import published, races, weekly, wide
 from analyses.studies import write_results
 
 HERE = Path(__file__).parent
 PAGE = HERE.parents[1] / "docs" / "performance.md"
 SEEDS = (1, 2, 3)
-PARTS = [*races.PEERS, "textbook", "gradients", "commands", "fits"]
+WITH_DATA = {"swiss": published.swiss, "boehm": published.boehm, "weekly": weekly.measure}
+HEADINGS = {"swiss": "The Swiss SEIR", "boehm": "Boehm's maximum likelihood", "schmid": "Schmid's waves"}
+PARTS = [*races.PEERS, "textbook", "gradients", "schmid", *WITH_DATA, "commands", "fits"]
 NAMES = {
     "lotka_volterra": "Lotka-Volterra",
     "seir": "SEIR",
@@ -29,6 +31,12 @@ def measure(part: str, quick: bool, data: Path | None) -> list[dict[str, Any]]:
         from analyses.benchmarks import gradients
 
         return [row for seed in SEEDS for row in gradients.measure(seed)]
+    if part in WITH_DATA:
+        if data is None:
+            raise SystemExit(f"The part {part} needs --data.")
+        return list(WITH_DATA[part](data))
+    if part == "schmid":
+        return published.schmid()
     if part in races.PEERS:
         return [row for seed in SEEDS for row in races.race(part, seed, races.PEERS[part])]
     if part == "textbook":
@@ -115,6 +123,9 @@ def tables(found: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
             for name in costs
         ]
         written["One gradient"] = pd.DataFrame(rows, columns=["Gradient", "Microseconds", "Over ours"])
+    written |= {heading: found[part] for part, heading in HEADINGS.items() if part in found}
+    if "weekly" in found:
+        written["The epidemic model on weekly series"] = weekly.summary(found["weekly"])
     return written | {
         name.capitalize(): found[name].round(2) for name in ("commands", "fits") if name in found
     }
@@ -124,14 +135,15 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="*", choices=PARTS, help="the others keep their recorded results")
     parser.add_argument(
-        "--data", type=Path, help="the folder of analyses/hubs, to time the hub's commands too"
+        "--data", type=Path, help="the folder of analyses/hubs, with corpus/ and published/ too"
     )
     parser.add_argument("--quick", action="store_true", help="a few commands and no peer, written under out/")
     parser.add_argument("--out", type=Path)
     given = parser.parse_args()
     out = given.out or (Path("out/benchmarks") if given.quick else HERE / "results")
     out.mkdir(parents=True, exist_ok=True)
-    for part in PARTS[-2 if given.quick else 0 :] if given.only is None else given.only:
+    usual = [part for part in PARTS[-2 if given.quick else 0 :] if given.data or part not in WITH_DATA]
+    for part in usual if given.only is None else given.only:
         table = pd.DataFrame(measure(part, given.quick, given.data))
         table.to_csv(out / f"{part}.csv", index=False, float_format="%.4g")
         print(table.to_string(index=False), flush=True)

@@ -32,12 +32,16 @@ def random_series(data: Path, seed: int) -> Iterator[tuple[str, pd.DataFrame]]:
             yield name, pd.DataFrame({"time": recent.index, "cases": recent.to_numpy()})
 
 
-def measure(data: Path, count: int, seed: int = 1) -> list[dict[str, Any]]:
-    rows = []
+def measure(data: Path, count: int = 100, seed: int = 2) -> Iterator[dict[str, Any]]:
     for name, frame in islice(random_series(data, seed), count):
         began = time.process_time()
         found = bnode.fit(bnode.epidemic("cases"), frame, cores=1, progress=False).diagnostics
         seconds = time.process_time() - began
         row = {"series": name, "weeks": len(frame), "seconds": seconds, "gradients": found.evaluations}
-        rows.append(row | {"converged": found.converged})
-    return rows
+        yield row | {"converged": found.converged}
+
+
+def summary(rows: pd.DataFrame) -> pd.DataFrame:
+    seconds = rows["seconds"]
+    figures = {"Series": len(rows), "Converged": rows["converged"].sum(), "Median CPU s": seconds.median()}
+    return pd.DataFrame([figures | {"Over 20 s": (seconds > 20).sum(), "Slowest, CPU s": seconds.max()}])

@@ -152,7 +152,7 @@ def figures(study: Study, done: dict[tuple[Outbreak, str, int], dict[str, Any]])
 
 if __name__ == "__main__":
     study = Study.from_arguments(__file__, __doc__, needs_data=True)
-    options = SHORT | {"max_depth": 3} if study.quick else {"budget": 600_000}
+    options = SHORT | {"max_depth": 3} if study.quick else {"budget": 1_000_000}
     keys = [
         (each, kind, n)
         for each in OUTBREAKS

@@ -214,4 +214,4 @@ def _unpinned(problem: Problem, column: str, unseen: Mask) -> Problem:
     if not isinstance(form, FlowNoise) or form.column != column or form.amounts is None:
         return problem
     free = np.array([np.interp(problem.knots, problem.data.points.numbers, row) for row in unseen]).T > 0.5
-    return replace(problem, parameterisation=replace(form, amounts=np.where(free, 1.0, form.amounts)))
+    return replace(problem, parameterisation=replace(form, amounts=np.where(free, 0.0, form.amounts)))

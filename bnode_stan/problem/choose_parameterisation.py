@@ -9,7 +9,7 @@ from bnode_stan.model.expressions import evaluate, names
 from bnode_stan.model.networks import Network
 from bnode_stan.model.structure import shares_factorisation, whitened_network
 from bnode_stan.model.system import PACE, scale
-from bnode_stan.problem.parameterisation import FlowNoise, Segments
+from bnode_stan.problem.parameterisation import LEAST_PINNING_COUNT, FlowNoise, Segments
 from bnode_stan.problem.problem import Problem
 from bnode_stan.problem.scales import medians, typical_values
 from bnode_stan.problem.sketch import Sketch
@@ -57,8 +57,11 @@ def _flow_noise(problem: Problem) -> FlowNoise:
     periods = np.diff(np.append(data.start, problem.knots)) / data.clock.spacing.length
     smooth = np.sum(list(map(Sketch(problem.system, data).positive, system.cells_of(column))), axis=0)
     amounts = np.array([np.interp(problem.knots, data.points.numbers, row) * periods for row in smooth]).T
-    centred = FlowNoise((flow,), column, amounts)
-    return centred if centred.pinned.sum() >= _LEAST_PINNED * data.n_series else FlowNoise()
+    # One series needs just one large count, as NUTS straightens the funnel that its small ones make.
+    enough = (amounts >= LEAST_PINNING_COUNT).sum() >= (
+        1 if data.n_series == 1 else _LEAST_PINNED * data.n_series
+    )
+    return FlowNoise((flow,), column, amounts) if enough and len(amounts) >= _LEAST_PINNED else FlowNoise()
 
 
 def _segment_basis(problem: Problem, sketch: Sketch, network: Network) -> Floats | None:

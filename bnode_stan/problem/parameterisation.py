@@ -43,9 +43,12 @@ class FlowNoise:
 
     @property
     def pinned(self) -> Floats:
-        """1 where the counts are large enough to fix the amount. Elsewhere the noise stays standardised."""
+        """1 where the amount is sampled. Where its guess is 0, the noise stays standardised.
+
+        Small counts are pinned too, as an amount that follows a run of standardised noise is very hard to sample.
+        """
         assert self.amounts is not None
-        return (self.amounts >= LEAST_PINNING_COUNT).astype(float)
+        return (self.amounts > 0).astype(float)
 
 
 Parameterisation = Exact | Segments | FlowNoise

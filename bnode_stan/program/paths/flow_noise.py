@@ -90,7 +90,7 @@ class FlowNoisePath(ExactPath):
                         sum(float(np.max(typical[x])) for x in self.system.groups.cells(str(flow.source)))
                         or 1
                     )
-                values[of("z", flow.name)] = form.pinned * np.log(form.amounts * share)
+                values[of("z", flow.name)] = np.log(np.where(form.pinned, form.amounts * share, 1))
             else:
                 usual = float(np.median(np.abs(evaluate(hazard(flow), typical))))
                 values[of("z", flow.name)] += np.log(usual if 0 < usual < np.inf else 1)
