@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: browser demo lint stan test test-all test-lowest test-r
+.PHONY: browser demo docs lint stan test test-all test-lowest test-r
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -10,6 +10,11 @@ BIN := .venv/bin
 
 demo: .venv/installed
 	$(BIN)/bnode forecast examples/flu_us.csv --horizon 8 --out out/demo
+
+# The manual as a site, in site/. A broken link fails it.
+docs: .venv/installed
+	$(BIN)/python docs/gather.py
+	$(BIN)/zensical build --clean --strict
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -25,7 +30,7 @@ stan: .venv/installed
 browser: .venv/installed
 	command -v chromium || (apt-get update -qq && apt-get install -y -qq chromium) || $(BIN)/playwright install chromium
 
-test: lint browser
+test: lint docs browser
 	$(BIN)/bnode install-cmdstan
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(CHOSEN)
 

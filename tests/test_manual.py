@@ -18,7 +18,7 @@ from bnode_stan.cli import main
 from bnode_stan.draws.summary import LEVELS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, languages):
@@ -92,7 +92,9 @@ def test_the_manuals_models_simulate(text):
 
 
 @pytest.mark.parametrize(
-    "page", [*PAGES, *(ROOT / "analyses").rglob("*.md")], ids=lambda page: f"{page.parent.name}/{page.stem}"
+    "page",
+    [*PAGES, ROOT / "CHANGELOG.md", *(ROOT / "analyses").rglob("*.md")],
+    ids=lambda page: f"{page.parent.name}/{page.stem}",
 )
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
