@@ -15,6 +15,7 @@ theme:
   features: [content.code.copy, navigation.sections, search.highlight]
 
 markdown_extensions:
+  - def_list
   - pymdownx.highlight
   - pymdownx.superfences
   - toc: {permalink: true}
@@ -25,17 +26,20 @@ plugins:
       handlers:
         python:
           options:
-            docstring_style: numpy
-            docstring_section_style: list
-            docstring_options: {warnings: false}
+            docstring_style: null
+            extensions: [docs/docstrings.py]
+            inherited_members: true
+            merge_init_into_class: true
+            show_signature_annotations: true
             heading_level: 2
             show_root_heading: true
             show_root_full_path: false
             show_source: false
             show_bases: false
+            show_labels: false
             show_if_no_docstring: true
             separate_signature: true
-            filters: ["!^_"]
+            filters: ["!^_", "!^model_config$"]
 
 # Paths are from the root of the repository. The studies are reached from analyses/README.md.
 nav:
