@@ -52,6 +52,8 @@ def chronos_scores(baseline: pd.DataFrame, reports: Reports, file: Path) -> pd.D
     steps = (pd.to_datetime(rows["target_end_date"]) - rows["last"]) // WEEK - 1
     levels = np.searchsorted(LEVELS, rows["output_type_id"].astype(float) - 1e-9)
     values = np.expm1(np.sort(np.load(file))[rows["task"], steps, levels]) / unit
+    # From the first few weeks of a series it can leap to millions, which any user would cap.
+    values = np.minimum(values, np.array([10 * (past.max() + 10 / unit) for past in pasts])[rows["task"]])
     truth = tidy(reports.known(None)).rename(columns={"series": "location"})
     ours = rows.drop(columns=["task", "last"]).assign(model=CHRONOS, value=values.astype(float))
     return bnode.score(ours, truth, baseline=baseline, exclude=[NATION]).tasks

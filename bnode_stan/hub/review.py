@@ -10,6 +10,8 @@ from bnode_stan.hub.trajectories import Trajectories
 from bnode_stan.plots import pages
 from bnode_stan.plots.hub import plot_review
 
+_WEEKS_DRAWN = 9
+
 
 def review(
     model_id: str,
@@ -28,7 +30,10 @@ def review(
     parts, pictures = [pages.verdict(not (problems or doubted), headline, [*problems, *notes])], {}
     day = forecasts[0][0].reference_date
     for request, paths in forecasts:
-        weeks, names = paths.weeks[paths.weeks <= request.last_horizon_week], paths.locations["name"]
+        weeks, names = (
+            paths.weeks[paths.weeks <= request.last_horizon_week][-_WEEKS_DRAWN:],
+            paths.locations["name"],
+        )
         title = f"{model_id}: {request.target}, {day:%Y-%m-%d}"
         figure = plot_review(paths.reported, weeks, paths.at(weeks), names, title, counts=paths.counts)
         pictures[request.target] = pages.png(figure)

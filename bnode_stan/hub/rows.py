@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from bnode_stan.arrays import Floats, Integers
 from bnode_stan.data.vintages import WEEK
@@ -17,6 +18,7 @@ from bnode_stan.wording import listed
 _PMF_UNITS = 2**14  # multiples of its inverse print in full, and add up exactly in any order
 _OF_A_NUMBER = {"quantile", "median", "sample"}
 _DECIMALS = 7  # of a proportion
+_LATE_CORRECTION = 0.015  # the scale of Student's t, in logs
 _IDS_OF_A_UNIT = 100_000
 _Values = tuple[list[str], Floats]  # output type ids, and values as (ids, locations)
 
@@ -161,8 +163,12 @@ def _outputs(
 
     if len(request.season):
         season = paths.at(request.season)
+        # A peak is scored months later, after rare corrections that recent vintages do not foretell.
+        corrections = stdtrit(2, (np.arange(len(season)) + 0.5) / len(season)).clip(-30, 30)[:, None]
+        peaks = season.max(axis=1)[shuffled] * np.exp(_LATE_CORRECTION * corrections)
+        peaks = rng.permutation(np.minimum(peaks, np.ceil(population) - 1))
         for task in request.tasks(request.peak_size):
-            for kind, values in _summaries(task, season.max(axis=1)[shuffled], paths.counts):
+            for kind, values in _summaries(task, peaks, paths.counts):
                 yield task, request.peak_size, None, kind, values
         weeks = list(request.season.strftime("%Y-%m-%d"))
         for task in request.tasks(request.peak_week):

@@ -1,6 +1,7 @@
 """`train_hub`: the shipped weights, trained further on one hub's data."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -15,6 +16,7 @@ from bnode_stan.hub.history import read_history
 from bnode_stan.hub.signals import known_on
 from bnode_stan.hub.tuning import Group, as_counts, tuned
 from bnode_stan.hub.weights import weights_for
+from bnode_stan.pretrained.network import Prior
 from bnode_stan.pretrained.panel import Panel
 from bnode_stan.reading.hubverse import read_day, read_locations, read_reports
 from bnode_stan.reading.known_columns import Source
@@ -22,6 +24,7 @@ from bnode_stan.samplers.runner import Progress
 from bnode_stan.wording import counted
 
 _FEWEST_WEEKS, _MOST_WINDOWS = 20, 1_000_000
+_TRUST = 0.3  # the share of the weights' move that is kept, since all of it learns a few seasons by heart
 # Settings of version 0.1.0's model, which callers may still give.
 _RETIRED = ("hidden", "steps_per_week", "sampler", "chains", "warmup", "draws", "cores")
 
@@ -91,8 +94,10 @@ def train_hub(
             )
         groups.append((3, [as_counts(_panel(older, False), rng, excess=True), _panel(older, False)]))
     signal = known_on(last + WEEK, reports.issued_by(day), places, start).signal
+    moved = tuned(start, groups, windows, rng, progress or (lambda _: None)).weights - start.weights
     return HubFit(
-        tuned(start, groups, windows, rng, progress or (lambda _: None)),
+        # Rounded as in a file, so that the fit forecasts the same before and after it is saved.
+        Prior.restored(*replace(start, weights=start.weights + _TRUST * moved).stored()),
         last,
         max(last, seen),
         history is not None,

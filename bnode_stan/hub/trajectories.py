@@ -28,7 +28,7 @@ _LIKE_THE_WHOLE = (0.8, 1.25)
 
 @dataclass(frozen=True)
 class Trajectories:
-    """`values` are (paths, weeks, locations). The first few weeks are past, with the revisions to come."""
+    """`values` are (paths, weeks, locations). The first weeks are past, with the revisions to come."""
 
     values: Floats
     weeks: pd.DatetimeIndex
@@ -101,10 +101,10 @@ def _drawn(
     future = paths(fit.model, projected, posterior.transpose("chain", "draw", ...), rng).sel(in_order)
 
     # Each path goes on from one version of the latest weeks' final values, and the paths take the versions in turn.
-    past = fit.seen_per_period()[VALUE].expand_dims("weights")
+    past = fit.seen_per_period()[VALUE].isel({TIME: slice(-_PAST_WEEKS, None)}).expand_dims("weights")
     if "nowcast" in fit.tree.children:
         past = fit.tree["nowcast"].to_dataset()["versions"].combine_first(past.squeeze("weights"))
-    past = past.sel(in_order).transpose("weights", TIME, SERIES).isel({TIME: slice(-_PAST_WEEKS, None)})
+    past = past.sel(in_order).transpose("weights", TIME, SERIES)
     values = np.concatenate([past.to_numpy()[np.arange(count) % len(past)], future.to_numpy()[0]], axis=1)
     # A week that is still missing takes the path's next value.
     for week in range(past.sizes[TIME] - 1, -1, -1):
@@ -128,7 +128,10 @@ def _with_nation(values: Floats, reported: pd.DataFrame, population: Floats, cou
     if len(population) < 3 or not low < population[whole] / (population.sum() - population[whole]) < high:
         return values
     recent = reported.interpolate(limit_direction="both").to_numpy()[-_RATIO_WEEKS:]
-    weights = 0.5 ** np.arange(len(recent))[::-1]
+    # In a week that some place did not report, the whole lacks it too.
+    weights = (
+        0.5 ** np.arange(len(recent))[::-1] * 0.01 ** reported.isna().any(axis=1).to_numpy()[-len(recent) :]
+    )
     ratio = (weights @ recent[:, whole] + 1e-12) / (weights @ recent @ shares + 1e-12)
     if not low < ratio < high:
         return values

@@ -105,5 +105,4 @@ def tuned(
                 members.append(fitted_weights(sets, recipe, rng, start))
             else:
                 members.append(fitted_weights(list(map(_blinded, sets)), recipe, rng, start) * ~timing)
-    # Rounded as in a file, so that a fit forecasts the same before and after it is saved.
-    return Prior.restored(*replace(prior, weights=np.array(members)).stored())
+    return replace(prior, weights=np.array(members))

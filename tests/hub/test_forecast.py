@@ -110,6 +110,7 @@ def test_a_peak_that_has_passed_is_found(forecast):
     seen = final_counts().query("location == 'US' and date > '2023-11'").set_index("date")["value"]
     assert national["peak week inc flu hosp"].idxmax() == f"{seen.idxmax():%Y-%m-%d}"
     assert national["peak inc flu hosp", "0.5"].item() == seen.max()
+    assert seen.max() < national["peak inc flu hosp", "0.975"].item() < 1.1 * seen.max()
 
 
 def test_another_season_has_no_peak_week_and_a_fit_that_saw_it_is_flagged(forecast):
@@ -177,6 +178,13 @@ def test_three_draws_give_five_probabilities_that_sum_to_one_as_read_back():
 def test_the_nation_is_the_sum_of_its_states_in_every_path(submission):
     values = submission.paths[ADMISSIONS].values
     np.testing.assert_allclose(values[..., 0], values[..., 1:].sum(axis=-1), atol=2, rtol=0.002)
+
+
+def test_a_state_that_missed_its_last_report_still_counts_towards_the_nation(forecast):
+    rows = final_counts().query("date < @ROUND").set_index(["date", "location"])["value"]
+    rows[ROUND - WEEK, "US"] -= rows[ROUND - WEEK, "02"]
+    values = forecast(rows.drop((ROUND - WEEK, "02")).reset_index()).paths[ADMISSIONS].values[:, -20:-16]
+    np.testing.assert_allclose(values[..., 0], values[..., 1:].sum(axis=-1), atol=2, rtol=0.01)
 
 
 def test_a_path_goes_on_from_its_own_version_of_the_latest_week(forecast):
