@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from matplotlib.dates import DateFormatter
 from matplotlib.figure import Figure
 
 import bnode_stan as bnode
@@ -92,6 +93,18 @@ def other_table(table: pd.DataFrame) -> pd.DataFrame:
     return ours.rename(columns=names | {"energy": "Energy"})[["Season", "Target", *names.values(), "Energy"]]
 
 
+def national_row(season: Season, done: bnode.HubBacktest, reports: dict[str, Reports]) -> dict:
+    target = next(iter(reports))
+    ours, baseline = (
+        rows[(rows["location"] == NATION) & (rows["target"] == target)]
+        for rows in (done.forecasts, done.baseline)
+    )
+    truth = tidy(reports[target].known(None)).rename(columns={"series": "location"})
+    row = bnode.score(ours, truth, baseline=baseline).summary().iloc[0]
+    coverage = {f"{level}% coverage": 100 * row[f"cov{level}"] for level in (50, 95)}
+    return {"Season": season.name, "Target": target, "Relative WIS": row["rel_wis"]} | coverage
+
+
 def national_figure(results: list[tuple[Season, bnode.HubBacktest, dict[str, Reports]]]) -> Figure:
     figure = Figure(figsize=(13, 7), layout="constrained")
     for ax, (season, done, reports) in zip(figure.subplots(2, 2).flat, results, strict=False):
@@ -108,6 +121,7 @@ def national_figure(results: list[tuple[Season, bnode.HubBacktest, dict[str, Rep
             for low, high in ("0.25", "0.75"), ("0.025", "0.975"):
                 ax.fill_between(weeks, bands[low], bands[high], color=BLUE, alpha=0.2, linewidth=0)
         ax.set(title=season.name, ylabel="Weekly admissions, US", ylim=(0, 1.5 * truth.max()))
+        ax.xaxis.set_major_formatter(DateFormatter("%b"))
     figure.legend(handles=figure.axes[0].lines[:2], frameon=False, loc="outside upper center", ncols=2)
     return figure
 
@@ -126,6 +140,7 @@ if __name__ == "__main__":
         {
             "The weekly targets": weekly_table(table),
             "The other outputs": other_table(table),
+            "US alone": pd.DataFrame(national_row(*result) for result in results),
             "Verdicts": verdicts.value_counts().rename("Fits").reset_index(),
         }
     )
