@@ -120,7 +120,7 @@ def cheapest(model: Model, problem: Problem, positions: Floats, *, near_data: bo
     period, span = problem.data.clock.spacing.length, problem.data.points.numbers[-1] - problem.data.start
     exact, count = _solved(_tightened(problem), positions), 1
     while count <= 2 * sensitivities(problem) and count * span / period <= _MOST_FIXED_STEPS:
-        fixed = problem.stepped(method="rk4", step=period / count)
+        fixed = problem.stepped(method="rk4", step=period / count, stand_in=True)
         terms, states = _errors(problem, _solved(fixed, positions), exact)
         # The margin leaves room for draws that move faster than these.
         if (np.maximum(terms, states) <= MOST_ERROR / 4 if near_data else states <= 10 * MOST_ERROR).all():

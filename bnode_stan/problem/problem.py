@@ -31,6 +31,7 @@ class Stepping:
     tolerance: float = USUAL_TOLERANCE
     max_steps: int = 10_000  # between two times, for the adaptive solvers
     floor: float = 1.0  # on their absolute tolerance, for states far smaller than the data and the starts
+    stand_in: bool = False  # whether fixed steps replace rk45 only because their gradient is cheaper
 
     def __post_init__(self) -> None:
         # The method is written into Stan text, and may come from a stranger's file.

@@ -37,6 +37,7 @@ def run_forward(
     problem = replace(problem, followed=problem.forcing_at(ParameterLayout(problem).named(values)))
     positions = forecast_program(problem, points, from_start=from_start).positions(values)
     trial = positions[:: max(len(positions) // _TRIAL_DRAWS, 1)]
+    problem = _without_stand_in(problem)
     if not problem.stepping.adaptive:
         coarse = solved(problem, trial)["future_states"]
         for _ in range(_MOST_HALVINGS):
@@ -66,9 +67,18 @@ def run_forward(
 def run_briefly(problem: Problem, values: Mapping[str, Floats], seed: int) -> dict[str, Floats]:
     """From the start through the data's times, at a small and bounded cost: in one pass of the fit's own solver."""
     problem = replace(problem, followed=problem.forcing_at(ParameterLayout(problem).named(values)))
-    brief = problem.stepped(step=problem.stepping.step / 2, max_steps=_BRIEF_STEPS)
+    brief = _without_stand_in(problem).stepped(step=problem.stepping.step / 2, max_steps=_BRIEF_STEPS)
     program = forecast_program(brief, problem.data.points, from_start=True)
     return InProcess(program).generate(program.positions(values), seed)
+
+
+def _without_stand_in(problem: Problem) -> Problem:
+    """Running forward needs no gradient, and may go where the fixed steps were never checked."""
+    return (
+        problem.stepped(method="rk45")
+        if problem.stepping.stand_in and not problem.stepping.adaptive
+        else problem
+    )
 
 
 def _agree(coarse: Floats, fine: Floats) -> bool:
