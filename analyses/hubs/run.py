@@ -17,8 +17,7 @@ from analyses.hubs.seasons import SEASONS, Season, write_clone
 from analyses.studies import BLUE, Study
 from bnode_stan.data.vintages import WEEK, Reports
 from bnode_stan.draws.summary import LEVELS
-from bnode_stan.hub.backtest import FLAT, NATION, OURS
-from bnode_stan.hub.signals import tidy
+from bnode_stan.hub.backtest import FLAT, NATION, OURS, as_truth
 from bnode_stan.reading.hubverse import read_locations, read_reports
 
 CHRONOS = "Chronos-2"
@@ -55,7 +54,7 @@ def chronos_scores(baseline: pd.DataFrame, reports: Reports, file: Path) -> pd.D
     values = np.expm1(np.sort(np.load(file))[rows["task"], steps, levels]) / unit
     # From the first few weeks of a series it can leap to millions, which any user would cap.
     values = np.minimum(values, np.array([10 * (past.max() + 10 / unit) for past in pasts])[rows["task"]])
-    truth = tidy(reports.known(None)).rename(columns={"series": "location"})
+    truth = as_truth(reports.known(None))
     ours = rows.drop(columns=["task", "last"]).assign(model=CHRONOS, value=values.astype(float))
     return bnode.score(ours, truth, baseline=baseline, exclude=[NATION]).tasks
 
@@ -99,7 +98,7 @@ def national_row(season: Season, done: bnode.HubBacktest, reports: dict[str, Rep
         rows[(rows["location"] == NATION) & (rows["target"] == target)]
         for rows in (done.forecasts, done.baseline)
     )
-    truth = tidy(reports[target].known(None)).rename(columns={"series": "location"})
+    truth = as_truth(reports[target].known(None))
     row = bnode.score(ours, truth, baseline=baseline).summary().iloc[0]
     coverage = {f"{level}% coverage": 100 * row[f"cov{level}"] for level in (50, 95)}
     return {"Season": season.name, "Target": target, "Relative WIS": row["rel_wis"]} | coverage

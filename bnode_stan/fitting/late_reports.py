@@ -22,7 +22,7 @@ from bnode_stan.model.expressions import ONE, ZERO, Name, call
 from bnode_stan.model.model import Model
 from bnode_stan.model.priors import standard_prior
 from bnode_stan.model.system import System, observed
-from bnode_stan.nowcasts.lateness import TELLING
+from bnode_stan.nowcasts.lateness import TELLING, WIDEST
 from bnode_stan.nowcasts.suspicion import falling_stretch
 from bnode_stan.pretrained.model import Forecaster
 from bnode_stan.pretrained.panel import DAY, Panel
@@ -35,8 +35,6 @@ from bnode_stan.reading.read_table import read_table
 from bnode_stan.results.late_reports import NOWCAST, at_points, completed
 from bnode_stan.samplers.settings import Nuts
 from bnode_stan.wording import moment, quoted
-
-_WIDEST = 1.0  # the largest standard deviation of a share's log
 
 
 def late_columns(model: Model) -> list[str]:
@@ -179,7 +177,7 @@ def _at_points(part: xr.Dataset | None, data: Dataset, column: str) -> tuple[Mas
     return (
         at_points((part["share"] <= TELLING).astype(float), data, column, 0) > 0,
         at_points(part["share"] * np.exp(-part["bias"]), data, column, 1),
-        at_points(part["doubt"].clip(max=_WIDEST), data, column, 0),
+        at_points(part["doubt"].clip(max=WIDEST), data, column, 0),
     )
 
 

@@ -195,6 +195,11 @@ def _published(folder: Path, days: list[pd.Timestamp], hub: Hub) -> pd.DataFrame
     return pd.concat(tables, ignore_index=True).assign(model=folder.name)
 
 
+def as_truth(values: pd.DataFrame) -> pd.DataFrame:
+    """Weeks by locations, laid out as the target data that `score` reads."""
+    return tidy(values).rename(columns={SERIES: "location"})
+
+
 def _outputs(
     hub: Hub, tables: list[pd.DataFrame], requests: list[Request]
 ) -> Iterator[tuple[str, OutputType, pd.DataFrame, pd.DataFrame]]:
@@ -205,13 +210,13 @@ def _outputs(
         if not (own := [request for request in requests if request.target == target]):
             continue
         final, named = reports.known(None), own[0]
-        weekly = tidy(final).rename(columns={SERIES: "location"})
+        weekly = as_truth(final)
         peaks = {x.reference_date: final.reindex(x.season).max(skipna=False) for x in own}
         outputs: list[tuple[str, OutputType, pd.DataFrame]] = [
             (target, "quantile", weekly),
             (target, "sample", weekly),
             (named.rate_change, "pmf", changes_in(final, hub.places)),
-            (named.peak_size, "quantile", tidy(pd.DataFrame(peaks).T).rename(columns={SERIES: "location"})),
+            (named.peak_size, "quantile", as_truth(pd.DataFrame(peaks).T)),
             (named.peak_week, "pmf", weekly),
         ]
         for name, kind, truth in outputs:

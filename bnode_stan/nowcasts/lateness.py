@@ -28,7 +28,7 @@ _SETTLED = 0.002  # the open share below which a value counts as final
 TELLING = 0.02  # the least share of a value that says anything about the whole
 _MOST_ERRORS, _ERRORS_WORTH = 1500, 150  # that are fitted, and as how many independent ones they count
 _MISHAPS, _MISHAP_SIZE = 0.03, 1.5  # their share of the first reports, and their mean error in logs
-_WIDEST = 1.0  # the largest standard deviation of a log error
+WIDEST = 1.0  # the largest standard deviation of a log error
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ def final_values(
     bias, drift, noise = np.reshape(sizes, (3, len(raw), *reported.shape))
     # Half of the drift's variance is shared by all periods and series. A random scale gives the tails of t.
     shared, own, counted = rng.standard_normal((len(raw), 1, 1)), *rng.standard_normal((2, *bias.shape))
-    errors = drift.clip(max=_WIDEST) * (shared + own) / np.sqrt(2) + noise.clip(max=_WIDEST) * counted
+    errors = drift.clip(max=WIDEST) * (shared + own) / np.sqrt(2) + noise.clip(max=WIDEST) * counted
     tails = np.sqrt(3 / rng.chisquare(3, (len(raw), 1, len(least)))).clip(max=6)
     logs = np.log(ladder + least) + bias + tails * errors
 

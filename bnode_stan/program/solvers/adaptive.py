@@ -83,14 +83,9 @@ class Adaptive(Solve):
                 f"real {of('x', x)} = path[{row}, here];" for row, x in numbered if x in self._read_states()
             ]
             interval = braced("", [*["real t = clock[k, c];"] * self._uses_time(), *here, *interval])
-        state = f"path[1:{n_states}, here]"
-        state = f"append_row({state}, rep_vector(0, {n_counted}))" if n_counted else state
-        passed = ["field", state, "clock[k, c]", "to_array_1d(clock[k + 1:k + n, c])"]
-        passed += ["tolerance[1]", "tolerance[2]", "max_steps"]
-        passed += [item.passed("c") for item in self._field_arguments()]
         piece += [
             *interval,
-            f"array[n] vector[{n_states + n_counted}] solution = ode_{self.method}_tol({', '.join(passed)});",
+            self._solution(n_states, n_counted),
             *braced("for (i in 1:n)", output),
         ]
         first = f"path[1:{n_states}, (c - 1) * (n_steps + 1) + 1] = {self.jumps.latest}[:, c];"
@@ -104,3 +99,14 @@ class Adaptive(Solve):
             *braced("for (piece in 1:n_pieces)", piece),
             "return path;",
         ]
+
+    def _solution(self, n_states: int, n_counted: int) -> str:
+        """The call of Stan's solver over one piece, in which the counted flows start from zero."""
+        state = f"path[1:{n_states}, here]"
+        state = f"append_row({state}, rep_vector(0, {n_counted}))" if n_counted else state
+        passed = ["field", state, "clock[k, c]", "to_array_1d(clock[k + 1:k + n, c])"]
+        passed += ["tolerance[1]", "tolerance[2]", "max_steps"]
+        passed += [item.passed("c") for item in self._field_arguments()]
+        return (
+            f"array[n] vector[{n_states + n_counted}] solution = ode_{self.method}_tol({', '.join(passed)});"
+        )

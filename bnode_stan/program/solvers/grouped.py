@@ -192,17 +192,12 @@ class GroupedAdaptive(_Grouped, Adaptive):
         if self.path.reads_states:
             here = self._read("x", self._read_states(), "path[{}, here]")
             interval = braced("", [*["real t = clock[k, c];"] * self._uses_time(), *here, *interval])
-        state = f"path[1:{n_states}, here]"
-        state = f"append_row({state}, rep_vector(0, {n_counted}))" if n_counted else state
-        passed = ["field", state, "clock[k, c]", "to_array_1d(clock[k + 1:k + n, c])"]
-        passed += ["tolerance[1]", "tolerance[2]", "max_steps"]
-        passed += [item.passed("c") for item in self._field_arguments()]
         piece = [
             *(f"int {name} = pieces[piece, {place}];" for place, name in enumerate("ckn", 1)),
             "int here = (c - 1) * (n_steps + 1) + k;",
             *self._held(),
             *interval,
-            f"array[n] vector[{n_states + n_counted}] solution = ode_{self.method}_tol({', '.join(passed)});",
+            self._solution(n_states, n_counted),
             *braced("for (i in 1:n)", output),
         ]
         return [
